@@ -1,0 +1,98 @@
+//! What the engine asks of a source, and what it offers one during a load.
+
+use std::{collections::BTreeMap, path::Path};
+
+use chrono::{DateTime, Utc};
+use datafusion::arrow::array::{ArrayRef, UInt8Array};
+use serde::{Deserialize, Serialize};
+
+use crate::{error::Result, ids::RequestId, variables::Variables};
+
+/// Something that delivers rows into a PSA.
+pub trait Source: Send + Sync {
+    /// Hands every new delivery to `intake`, oldest first. After an error the deliveries that were
+    /// finished before it are still committed, and the step fails.
+    fn load(&self, intake: &mut dyn Intake) -> Result<()>;
+
+    /// Hands the rows of `file` to `intake` as one delivery, to take the place of an earlier one.
+    fn load_replacement(&self, file: &Path, intake: &mut dyn Intake) -> Result<()>;
+
+    /// Whether the delivery that left `marks` could be read again if the marks were taken back.
+    fn can_repeat(&self, marks: &BTreeMap<String, String>) -> bool;
+}
+
+/// The engine's side of one load.
+pub trait Intake: Send + Sync {
+    fn variables(&self) -> &dyn Variables;
+
+    /// The load's resolved filter as text, empty if it has none. The engine applies it to the rows.
+    fn selection(&self) -> &str;
+
+    /// Whether every DTP of the source has an error stack, so that unreadable rows can be passed on.
+    fn takes_faults(&self) -> bool;
+
+    /// What the source noted in this and earlier loads, such as the identity of each file.
+    fn marks(&self) -> &BTreeMap<String, String>;
+
+    /// Notes something that belongs to no delivery. It is committed with the load.
+    fn mark(&mut self, key: String, value: String);
+
+    /// When the newest delivery came in.
+    fn last_delivery(&self) -> Option<DateTime<Utc>>;
+
+    /// Adds a line to the step's log.
+    fn note(&self, line: String);
+
+    /// Starts a stretch of a delivery's rows. Several can be written side by side. Each becomes a
+    /// data file, so it is best at about [`STRETCH_ROWS`] rows, and is held in memory until finished.
+    fn stretch(&self) -> Box<dyn StretchWriter + '_>;
+
+    /// Makes a request of finished stretches. Stretches that no delivery names are thrown away.
+    fn deliver(&mut self, delivery: Delivery) -> Result<RequestId>;
+}
+
+pub const STRETCH_ROWS: usize = 256 * 1024;
+
+pub trait StretchWriter: Send {
+    /// Fails with [`Error::Cancelled`](crate::Error::Cancelled) once the step is cancelled.
+    fn write(&mut self, rows: SourceRows) -> Result<()>;
+
+    fn finish(self: Box<Self>) -> Result<Stretch>;
+}
+
+/// A finished stretch of the load that started it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Stretch(pub usize);
+
+/// Rows as the source sent them: key figures are still negated in X and R rows.
+#[derive(Debug, Clone)]
+pub struct SourceRows {
+    /// One column for each field, in order, of the type that [`FieldType::arrow`](crate::FieldType::arrow) gives.
+    pub columns: Vec<ArrayRef>,
+    /// Each row's [`RecordMode`](crate::RecordMode), which the delta process must allow. `None`: after images.
+    pub modes: Option<UInt8Array>,
+    /// The rows that could not be read, by rising index. Their unreadable cells are NULL.
+    pub faults: Vec<(usize, Fault)>,
+}
+
+/// Why a row is bad, and what of it could not be read.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    pub reason: String,
+    pub file: Option<String>,
+    pub line: Option<u64>,
+    /// The whole row as it was written.
+    pub text: Option<String>,
+    /// The text of each unreadable cell, by the field's name in lower case, or `_mode`.
+    pub cells: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Delivery {
+    /// The file, relative to the project, or whatever else names the delivery.
+    pub file: Option<String>,
+    /// In the order of delivery.
+    pub stretches: Vec<Stretch>,
+    /// What the source notes with this delivery. They are set and taken back together.
+    pub marks: BTreeMap<String, String>,
+}
