@@ -39,3 +39,25 @@ id! {
     /// The caller's number for a run. The engine only groups commits by it.
     RunId
 }
+id! {
+    /// Numbers commits. The catalog as of a commit is a version.
+    CommitId
+}
+id! {
+    /// Names an immutable list of segments.
+    SetId
+}
+
+impl SetId {
+    pub const EMPTY: Self = Self(0);
+}
+
+/// The lasting name of a source, store or DTP: the first one it had, in lower case.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ObjectId(pub String);
+
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -2,6 +2,15 @@
 
 use std::{fmt, str::FromStr};
 
+use datafusion::arrow::{
+    array::{ArrayRef, BooleanArray},
+    buffer::BooleanBuffer,
+    compute::{
+        kernels::{numeric::neg, zip::zip},
+        nullif,
+    },
+    error::ArrowError,
+};
 use serde::{Deserialize, Serialize};
 
 /// What kind of image a row is. The numbers are stored in data files.
@@ -21,8 +30,8 @@ impl RecordMode {
         [Self::After, Self::New, Self::Before, Self::Additive, Self::Delete, Self::Reverse];
 
     /// The mode that a stored number stands for.
-    pub fn from_code(code: u8) -> Self {
-        Self::ALL.get(usize::from(code)).copied().unwrap_or(Self::After)
+    pub fn from_code(code: impl Into<i64>) -> Self {
+        Self::ALL.get(code.into() as usize).copied().unwrap_or(Self::After)
     }
 
     /// Reads SAP's letter, in either case. Blank is an after image.
@@ -45,6 +54,22 @@ impl RecordMode {
     pub fn retracts(self) -> bool {
         matches!(self, Self::Before | Self::Reverse)
     }
+}
+
+/// Reverses the sign of a key figure in X and R rows. The engine keeps true values, while sources
+/// send, and readers expect, reversed ones.
+pub fn flip_signs(values: &ArrayRef, modes: &[i64]) -> Result<ArrayRef, ArrowError> {
+    let rows = |retracts| {
+        let mask = BooleanBuffer::collect_bool(modes.len(), |row| {
+            RecordMode::from_code(modes[row]).retracts() == retracts
+        });
+        BooleanArray::new(mask, None)
+    };
+    let retracting = rows(true);
+    if retracting.true_count() == 0 {
+        return Ok(values.clone());
+    }
+    zip(&retracting, &neg(&nullif(values, &rows(false))?)?, values)
 }
 
 /// What a source's deliveries hold.

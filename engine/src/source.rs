@@ -87,6 +87,13 @@ pub struct Fault {
     pub cells: BTreeMap<String, String>,
 }
 
+impl Fault {
+    /// Whether it stands until someone corrects the row. A failed check may pass the next time.
+    pub(crate) fn is_unreadable(&self) -> bool {
+        self.text.is_some() || !self.cells.is_empty()
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct Delivery {
     /// The file, relative to the project, or whatever else names the delivery.

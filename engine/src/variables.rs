@@ -54,4 +54,10 @@ pub enum Piece {
 pub trait Variables: Send + Sync {
     /// Splits `text` at its variables and resolves them, or says which one is wrong.
     fn expand(&self, text: &str) -> Result<Vec<Piece>, String>;
+
+    /// What fixes their values, in a form that [`Self::restore`] reads. It is stored with a request,
+    /// so that computing the request again gives `${date}` the value that it had. It holds no secret.
+    fn save(&self) -> String;
+
+    fn restore(&self, saved: &str) -> Result<Box<dyn Variables>, String>;
 }

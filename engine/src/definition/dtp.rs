@@ -129,3 +129,20 @@ pub enum Which {
     Overlapping,
     All,
 }
+
+impl DtpDef {
+    /// Every SQL expression, with the keys that lead to it.
+    pub(crate) fn expressions(&self) -> impl Iterator<Item = (Vec<String>, &Template)> {
+        let path = |keys: &[&str]| keys.iter().map(|key| (*key).to_owned()).collect();
+        let condition = self.condition.iter().map(move |text| (path(&["where"]), text));
+        let transform = self
+            .transform
+            .iter()
+            .filter_map(move |(field, text)| Some((path(&["transform", field]), text.as_ref()?)));
+        let checks = self.check.iter().map(move |text| (path(&["check"]), text));
+        let on = self.lookup.iter().flat_map(move |(alias, lookup)| {
+            lookup.on.iter().map(move |(field, text)| (path(&["lookup", alias, "on", field]), text))
+        });
+        condition.chain(transform).chain(checks).chain(on)
+    }
+}

@@ -1,0 +1,37 @@
+//! What the caller brings to every operation.
+
+use std::sync::atomic::AtomicBool;
+
+use datafusion::arrow::array::RecordBatch;
+
+use crate::{error::Result, ids::RunId, model::Model, source::Source, variables::Variables};
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub model: &'a Model,
+    pub variables: &'a dyn Variables,
+    pub host: &'a dyn Host,
+    pub actor: &'a Actor,
+    /// Once it is set, the operation soon ends with [`Error::Cancelled`](crate::Error::Cancelled).
+    pub cancel: &'a AtomicBool,
+}
+
+/// Who asks.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Actor {
+    /// A step of a run. If a commit has its `key` already, that commit's report is the result.
+    Step { run: RunId, key: String },
+    /// A person. The commit is listed in `sys.audit`.
+    Person { user: String, command: String },
+    /// Someone who only looks: an operation does its work and reports, but commits nothing.
+    Onlooker,
+}
+
+/// What only the program around the engine can supply.
+pub trait Host: Sync {
+    /// The source of that name, for `source.NAME`, `undo` and `replace-request`.
+    fn source(&self, name: &str) -> Result<Box<dyn Source + '_>>;
+
+    /// The table `sys.NAME`, if the host has one of that name.
+    fn system_table(&self, name: &str) -> Result<Option<RecordBatch>>;
+}

@@ -1,0 +1,80 @@
+//! Keeps a source row from reaching a summing target twice.
+
+use crate::{
+    catalog::Space,
+    error::{Error, Result},
+    ledger::{Part, Receipt, Request, Span},
+    snapshot::{Object, Snapshot},
+};
+
+/// Refuses `new` if an earlier live request, other than the `excused`, has brought the same rows.
+pub fn check_doubling(
+    snapshot: &Snapshot<'_>,
+    target: &Object,
+    new: &Request,
+    excused: &[&Request],
+) -> Result<()> {
+    let is_rival = |old: &&Request| {
+        old.id < new.id
+            && old.is_live()
+            && old.source() == new.source()
+            && old.rows() + old.stacked() > 0
+            && repeats(old, new)
+            && old.selection.overlaps(&new.selection)
+            && excused.iter().all(|excused| excused.id != old.id)
+    };
+    let Some(old) = target.requests.values().rfind(is_rival) else { return Ok(()) };
+    if deleted_between(snapshot, target, old, new)? {
+        return Ok(());
+    }
+    let dtp = new.dtp().map(|dtp| snapshot.name_of(Space::Dtp, dtp)).unwrap_or_default();
+    let replace = match old.dtp() == new.dtp() {
+        true => format!(
+            "put `delete_previous: {dtp}` before the DTP, with `which: overlapping` if the selections differ"
+        ),
+        false => {
+            "give the DTPs filters that do not overlap, or the delta one `init: without_data`".to_owned()
+        }
+    };
+    Err(Error::refused(
+        format!(
+            "DTP `{dtp}` would count rows twice in `{}`: request {} has brought the same selection",
+            target.name, old.id
+        ),
+        format!(
+            "{replace}; or take it out with `deltachain delete-request {}`; `accumulate: true` adds them up on purpose",
+            old.id
+        ),
+    ))
+}
+
+fn repeats(old: &Request, new: &Request) -> bool {
+    let reads_all = |part: &Part| {
+        matches!(part.receipt, Receipt::Whole { .. } | Receipt::Span(Span { from: None, passed: false, .. }))
+    };
+    let delivery = |part: &Part| matches!(part.receipt, Receipt::Delivery { .. });
+    let shares = |part: &Part| {
+        old.parts.iter().any(|own| delivery(own) && own.receipt.place() == part.receipt.place())
+    };
+    old.full && new.full || new.parts.iter().any(|part| reads_all(part) || delivery(part) && shares(part))
+}
+
+/// Whether every row of `new` lies in a range that was deleted after `old` came.
+fn deleted_between(snapshot: &Snapshot<'_>, target: &Object, old: &Request, new: &Request) -> Result<bool> {
+    let between = |request: &&Request| {
+        request.is_deletion() && request.is_live() && old.place < request.place && request.place < new.place
+    };
+    let deletions: Vec<&Request> = target.requests.values().filter(between).collect();
+    for part in &new.parts {
+        for segment in snapshot.segments(part.rows)?.iter() {
+            let mut outside = segment.clone();
+            for deletion in &deletions {
+                outside.rows -= outside.select(&deletion.selection, &target.table)?;
+            }
+            if !outside.is_empty() {
+                return Ok(false);
+            }
+        }
+    }
+    Ok(true)
+}

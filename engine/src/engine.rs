@@ -1,0 +1,98 @@
+//! The engine of one project. Its operations are in [`crate::operations`], one to a file.
+
+use std::{collections::HashMap, path::Path, sync::Arc};
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::{
+    catalog::Catalog,
+    context::{Actor, Context},
+    draft::Draft,
+    error::Result,
+    fail_point::FailPoints,
+    report::Report,
+    snapshot::Snapshot,
+    storage::Folder,
+};
+
+/// Every operation blocks, and may be called from many threads at once.
+pub struct Engine {
+    pub(crate) catalog: Catalog,
+    pub(crate) folder: Folder,
+    /// Shared by operations on one object, held alone by those that span objects.
+    project: RwLock<()>,
+    objects: Mutex<HashMap<String, Arc<Mutex<()>>>>,
+}
+
+impl Engine {
+    /// Opens the state in `home` for writing, creating it if need be. The caller makes sure that
+    /// no other process writes it.
+    pub fn open(home: &Path) -> Result<Self> {
+        Self::open_with(home, FailPoints::default())
+    }
+
+    /// As [`Self::open`], for tests of what happens when the disk fails.
+    pub fn open_with(home: &Path, fail_points: FailPoints) -> Result<Self> {
+        let folder = Folder::open(home, fail_points.clone())?;
+        let catalog = Catalog::open(home, fail_points)?;
+        if folder.may_hold_orphans() {
+            folder.sweep(&catalog.read()?.file_names()?)?;
+        }
+        Ok(Self::new(catalog, folder))
+    }
+
+    /// For queries and listings, also beside a writer in another process. It creates nothing.
+    pub fn read_only(home: &Path) -> Self {
+        Self::new(Catalog::read_only(home), Folder::read_only(home))
+    }
+
+    fn new(catalog: Catalog, folder: Folder) -> Self {
+        Self { catalog, folder, project: RwLock::default(), objects: Mutex::default() }
+    }
+
+    /// The report of the commit that has this step key, if there is one.
+    pub fn committed(&self, key: &str) -> Result<Option<Report>> {
+        self.catalog.read()?.report_of_step(key)
+    }
+
+    pub(crate) fn snapshot<'a>(&self, context: Context<'a>) -> Result<Snapshot<'a>> {
+        Snapshot::latest(&self.catalog, &self.folder, context)
+    }
+
+    /// Runs an operation that changes one object, while no other does.
+    pub(crate) fn change(
+        &self,
+        context: Context<'_>,
+        object: &str,
+        operation: impl FnOnce(Draft<'_>) -> Result<Report>,
+    ) -> Result<Report> {
+        let turn = Arc::clone(self.objects.lock().entry(object.to_lowercase()).or_default());
+        let _turn = turn.lock();
+        let _project = self.project.read();
+        self.run_once(context, operation)
+    }
+
+    /// Runs an operation that may change any object, while nothing else changes.
+    pub(crate) fn change_any(
+        &self,
+        context: Context<'_>,
+        operation: impl FnOnce(Draft<'_>) -> Result<Report>,
+    ) -> Result<Report> {
+        let _project = self.project.write();
+        self.run_once(context, operation)
+    }
+
+    fn run_once(
+        &self,
+        context: Context<'_>,
+        operation: impl FnOnce(Draft<'_>) -> Result<Report>,
+    ) -> Result<Report> {
+        let snapshot = self.snapshot(context)?;
+        if let Actor::Step { key, .. } = context.actor
+            && let Some(report) = snapshot.catalog().report_of_step(key)?
+        {
+            return Ok(report);
+        }
+        operation(Draft::new(snapshot, &self.catalog, &self.folder))
+    }
+}

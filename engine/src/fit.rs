@@ -1,0 +1,55 @@
+//! Brings a column to a field's type: rounded half away from zero, and never wrapped or cut.
+
+use std::sync::Arc;
+
+use datafusion::arrow::{
+    array::{ArrayRef, AsArray},
+    compute::{CastOptions, cast_with_options},
+    datatypes::{DataType, Decimal128Type, Decimal256Type, Float64Type},
+    error::ArrowError,
+    util::display::FormatOptions,
+};
+
+use crate::{
+    error::{Error, Result},
+    field::FieldType,
+};
+
+/// Arrow's default is NULL for a value that does not fit.
+const STRICT: CastOptions<'static> = CastOptions { safe: false, format_options: FormatOptions::new() };
+
+pub fn strict_cast(column: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
+    cast_with_options(column, to, &STRICT)
+}
+
+pub fn fit(column: &ArrayRef, field_type: FieldType) -> Result<ArrayRef> {
+    let cast = || {
+        let rounded = match (column.data_type(), field_type) {
+            (from, FieldType::Int) if from.is_decimal() => strict_cast(column, &DataType::Decimal128(38, 0))?,
+            (from, FieldType::Int) if from.is_floating() => {
+                let floats = strict_cast(column, &DataType::Float64)?;
+                Arc::new(floats.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::round))
+            }
+            _ => Arc::clone(column),
+        };
+        let fitted = strict_cast(&rounded, &field_type.arrow())?;
+        check_precision(&fitted)?;
+        Ok(fitted)
+    };
+    cast().map_err(|cause: ArrowError| {
+        Error::Computation(format!("a value does not fit {field_type}: {}", Error::from(cause)))
+    })
+}
+
+/// Arrow's decimal kernels only notice when the machine's integer overflows.
+pub fn check_precision(column: &ArrayRef) -> Result<(), ArrowError> {
+    match *column.data_type() {
+        DataType::Decimal128(digits, _) => {
+            column.as_primitive::<Decimal128Type>().validate_decimal_precision(digits)
+        }
+        DataType::Decimal256(digits, _) => {
+            column.as_primitive::<Decimal256Type>().validate_decimal_precision(digits)
+        }
+        _ => Ok(()),
+    }
+}

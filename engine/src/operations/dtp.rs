@@ -1,0 +1,103 @@
+//! `dtp` and `mark-fetched`.
+
+use itertools::Itertools;
+
+use crate::{
+    context::Context,
+    draft::Draft,
+    dtp::{DeletePrevious, Feed, Intent, Order, Recompute, Route, correct},
+    engine::Engine,
+    error::{Error, Result},
+    fit::fit,
+    query::Planner,
+    report::Report,
+    snapshot::Object,
+    source::STRETCH_ROWS,
+    storage::Heat,
+    store::catch_up,
+    table::{Kind, Table, batch, schema},
+};
+
+impl Engine {
+    pub fn run_dtp(
+        &self,
+        context: Context<'_>,
+        name: &str,
+        delete_previous: DeletePrevious,
+    ) -> Result<Report> {
+        self.fetch(context, name, Intent::Fetch, delete_previous)
+    }
+
+    /// Counts all that waits for a delta DTP as fetched, without reading it.
+    pub fn mark_fetched(&self, context: Context<'_>, name: &str) -> Result<Report> {
+        if !context.model.dtp(name)?.is_delta() {
+            return Err(Error::refused(
+                format!("`{name}` is a full DTP, which has no position"),
+                "`mark-fetched` is for delta DTPs",
+            ));
+        }
+        self.fetch(context, name, Intent::Mark, DeletePrevious::Nowhere)
+    }
+
+    fn fetch(
+        &self,
+        context: Context<'_>,
+        name: &str,
+        intent: Intent,
+        delete_previous: DeletePrevious,
+    ) -> Result<Report> {
+        let dtp = context.model.dtp(name)?;
+        self.change(context, &dtp.target.name, |draft| {
+            let (source, mut target) = (draft.object(&dtp.source)?, draft.object(&dtp.target)?);
+            let selection = Planner::new(&draft).selection(&dtp.def.filter, &source.table)?;
+            let mut report = Report::default();
+            let route = Route::new(&draft, dtp, &source, &target.table, None)?;
+            run(&draft, &route, &mut target, &Order { intent, delete_previous, selection }, &mut report)?;
+
+            // After the new requests, so that a replacement is held against what it replaces.
+            let corrects = source.table.kind == Kind::Psa || source.table.delivers() && dtp.is_delta();
+            if corrects && intent == Intent::Fetch && report.failure.is_none() {
+                correct(&draft, &mut target, &source, Recompute::Stale(Some(&route.id)), &mut report)?;
+            }
+            if !target.table.defers() {
+                report.changes = catch_up(&draft, &mut target)?;
+            }
+            drop(route);
+            draft.commit(&[&target], report)
+        })
+    }
+}
+
+/// Plans a run and adds its requests to the target.
+pub(super) fn run(
+    draft: &Draft<'_>,
+    route: &Route<'_>,
+    target: &mut Object,
+    order: &Order,
+    report: &mut Report,
+) -> Result<()> {
+    let mut plan = route.plan(target, order)?;
+    if route.source.table.kind == Kind::View {
+        plan.consignments[0].jobs[0].feeds = materialise(draft, &route.source.table)?;
+    }
+    route.append(draft, target, plan, order, report)
+}
+
+/// Writes a view's rows to files, which a DTP that only copies hands on as they are.
+fn materialise(draft: &Draft<'_>, view: &Table) -> Result<Vec<Feed>> {
+    let (mut feeds, mut pending, mut rows) = (Vec::new(), Vec::new(), 0);
+    let mut batches = Planner::new(draft).read_view(view)?.peekable();
+    while let Some(read) = batches.next().transpose()? {
+        draft.writer.proceed()?;
+        let columns =
+            view.fields.iter().zip(read.columns()).map(|(field, values)| fit(values, field.field_type()));
+        pending.push(batch(&schema(&view.fields), columns.try_collect()?, read.num_rows())?);
+        rows += read.num_rows();
+        if rows >= STRETCH_ROWS || batches.peek().is_none() {
+            let segment = draft.writer.write(&view.fields, &std::mem::take(&mut pending), Heat::Hot)?;
+            feeds.extend(segment.map(|segment| Feed::new(segment, Default::default())));
+            rows = 0;
+        }
+    }
+    Ok(feeds)
+}

@@ -1,0 +1,27 @@
+//! What the engine does, one verb to a file. Each that changes something is one commit.
+
+mod activate;
+mod archive;
+mod backup;
+mod cleanup;
+mod delete;
+mod delete_previous;
+mod delete_request;
+mod dtp;
+mod error_dtp;
+mod errors;
+mod load;
+mod query;
+mod rebuild;
+mod release;
+mod replace_request;
+mod requests;
+mod simulate;
+mod undo;
+mod verify;
+
+pub use errors::Sheet;
+pub use load::LoadMode;
+pub use query::AsOf;
+pub use simulate::{Pending, Simulation};
+pub use verify::Verification;

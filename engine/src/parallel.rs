@@ -1,0 +1,31 @@
+//! Runs large units of work side by side, with no more of them in memory than there are cores.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use crate::error::Result;
+
+/// The results in the order of `units`, or the error of the first one that failed.
+///
+/// Unlike a parallel iterator, a thread that waits inside one unit never starts another.
+pub fn map<U: Sync, T: Send>(
+    units: &[U],
+    side_by_side: bool,
+    work: impl Fn(&U) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    if units.len() < 2 || !side_by_side {
+        return units.iter().map(work).collect();
+    }
+    let next = AtomicUsize::new(0);
+    let worker = |_| {
+        let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < units.len());
+        let run = |index: usize| {
+            (index, work(&units[index]).inspect_err(|_| next.store(units.len(), Ordering::Relaxed)))
+        };
+        std::iter::from_fn(take).map(run).collect_vec()
+    };
+    let done: Vec<_> = (0..rayon::current_num_threads()).into_par_iter().flat_map_iter(worker).collect();
+    done.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, result)| result).collect()
+}

@@ -1,0 +1,268 @@
+//! Gives the rows that come and go a home: the file that they are in already, or a new one.
+
+use std::collections::BTreeMap;
+
+use datafusion::arrow::{
+    array::{ArrayRef, RecordBatch, UInt32Array},
+    compute::{SortColumn, lexsort_to_indices, partition, take_record_batch},
+};
+use itertools::Itertools;
+use roaring::RoaringBitmap;
+
+use super::{IMAGE_ORDER, Input, Job, Reconciled, Role, Scope, gather::Slice};
+use crate::{
+    error::Result,
+    fold::{Fold, take_rows},
+    mode::RecordMode,
+    source::STRETCH_ROWS,
+    storage::{Heat, Segment},
+};
+
+/// A partition with fewer rows than this shares a file with its neighbours.
+const PARTITION_ROWS: usize = 2048;
+
+/// Where a row lies.
+#[derive(Clone, Copy)]
+pub struct Spot {
+    pub slice: u32,
+    pub position: u32,
+}
+
+/// How a row shows in the change log; `None` if only hidden columns differ.
+type Image = Option<RecordMode>;
+
+/// A row that becomes active.
+pub struct Arrival {
+    pub group: u32,
+    pub image: Image,
+    /// The input row that it equals, if any.
+    pub spot: Option<Spot>,
+}
+
+pub struct Verdicts {
+    /// For each slice, the positions of rows with new keys that stay where they are.
+    pub newcomers: Vec<RoaringBitmap>,
+    pub arrivals: Vec<Arrival>,
+    /// For each slice, the active rows that go: fetched row, position and image.
+    departures: Vec<Vec<(u32, u32, Image)>>,
+}
+
+impl Verdicts {
+    pub fn new(slices: usize) -> Self {
+        Self {
+            newcomers: vec![RoaringBitmap::new(); slices],
+            arrivals: Vec::new(),
+            departures: vec![Vec::new(); slices],
+        }
+    }
+
+    pub fn depart(&mut self, row: u32, spot: Spot, image: Image) {
+        self.departures[spot.slice as usize].push((row, spot.position, image));
+    }
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    /// Rows of inputs, by the input's index.
+    killed: Vec<(usize, RoaringBitmap)>,
+    added: Vec<(usize, RoaringBitmap)>,
+    logged: Vec<(usize, RecordMode, RoaringBitmap)>,
+    /// Segments of new files.
+    written: Vec<Segment>,
+    written_images: Vec<Segment>,
+}
+
+impl Outcome {
+    fn log_written(&mut self, segment: &Segment, images: &[Image]) {
+        for mode in IMAGE_ORDER {
+            let rows = images.iter().positions(|image| *image == Some(mode)).map(|row| row as u32).collect();
+            self.written_images.push(segment.with_rows(rows).with_mode(mode));
+        }
+    }
+}
+
+fn bitmap(positions: impl Iterator<Item = u32>) -> RoaringBitmap {
+    positions.sorted_unstable().collect()
+}
+
+impl Job<'_> {
+    /// Whether to refer to `rows` rows of a slice where they are. A few rows of a large file would
+    /// make every reader pass over the rest.
+    fn worth_referring_to(&self, slice: &Slice, rows: usize) -> bool {
+        let segment = &self.inputs[slice.input].segment;
+        segment.is_small() || segment.is_dense() && rows * 2 >= slice.in_range
+    }
+
+    /// Whether `rows` rows of a slice become active in their own file.
+    pub(super) fn stays_in_place(&self, slice: &Slice, rows: usize) -> bool {
+        let input = &self.inputs[slice.input];
+        let mixes_partitions = || {
+            let table = self.form.table;
+            table.partition.is_some()
+                && slice.in_range >= 2 * PARTITION_ROWS
+                && input.segment.partition(table).is_none()
+        };
+        // Rewriting scattered rows puts the store in key order, which later nights gain from.
+        !matches!(self.scope, Scope::Rewrite(_))
+            && input.scattered.is_none()
+            && self.worth_referring_to(slice, rows)
+            && !mixes_partitions()
+    }
+
+    pub(super) fn carry_out(
+        &self,
+        slices: &[Slice],
+        verdicts: Verdicts,
+        fetched: &RecordBatch,
+        fold: &Fold<'_>,
+    ) -> Result<Outcome> {
+        let Verdicts { newcomers, arrivals, departures } = verdicts;
+        let mut outcome = Outcome::default();
+
+        let mut old_rows = Vec::new();
+        for (slice, departures) in slices.iter().zip(departures) {
+            outcome.killed.push((slice.input, bitmap(departures.iter().map(|(_, position, _)| *position))));
+            if self.worth_referring_to(slice, departures.len()) {
+                for mode in [RecordMode::Before, RecordMode::Reverse] {
+                    let logged = departures.iter().filter(|(.., image)| *image == Some(mode));
+                    outcome.logged.push((
+                        slice.input,
+                        mode,
+                        bitmap(logged.map(|(_, position, _)| *position)),
+                    ));
+                }
+            } else {
+                old_rows.extend(
+                    departures
+                        .into_iter()
+                        .filter(|(.., image)| image.is_some())
+                        .map(|(row, _, image)| (row, image)),
+                );
+            }
+        }
+
+        let mut by_slice = vec![Vec::new(); slices.len()];
+        let mut homeless = Vec::new();
+        for arrival in &arrivals {
+            arrival.spot.map_or(&mut homeless, |spot| &mut by_slice[spot.slice as usize]).push(arrival);
+        }
+        for ((slice, mut arrivals), newcomers) in slices.iter().zip(by_slice).zip(newcomers) {
+            if newcomers.is_empty() && !self.stays_in_place(slice, arrivals.len()) {
+                homeless.append(&mut arrivals);
+            }
+            let rows = |image: Image| {
+                bitmap(
+                    arrivals
+                        .iter()
+                        .filter(|row| row.image == image)
+                        .filter_map(|row| Some(row.spot?.position)),
+                )
+            };
+            let (new, changed) = (newcomers | rows(Some(RecordMode::New)), rows(Some(RecordMode::After)));
+            outcome.added.push((slice.input, rows(None) | &new | &changed));
+            outcome
+                .logged
+                .extend([(slice.input, RecordMode::New, new), (slice.input, RecordMode::After, changed)]);
+        }
+
+        let write_old = || {
+            let rows = UInt32Array::from_iter_values(old_rows.iter().map(|(row, _)| *row));
+            let stored = fetched.project(&(0..self.form.mode()).collect_vec())?;
+            self.writer.write(self.form.stored(), &[take_record_batch(&stored, &rows)?], Heat::Hot)
+        };
+        let (old, new) = rayon::join(write_old, || self.write_arrivals(&homeless, fold));
+        if let Some(segment) = old? {
+            outcome.log_written(&segment, &old_rows.iter().map(|(_, image)| *image).collect_vec());
+        }
+        for (segment, images) in new? {
+            outcome.log_written(&segment, &images);
+            outcome.written.push(segment);
+        }
+        Ok(outcome)
+    }
+
+    /// Writes rows to new files, a partition to each, and gives every file its rows' images.
+    fn write_arrivals(&self, arrivals: &[&Arrival], fold: &Fold<'_>) -> Result<Vec<(Segment, Vec<Image>)>> {
+        if arrivals.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut rows = fold.result(&arrivals.iter().map(|arrival| arrival.group).collect_vec())?;
+        let mut images = arrivals.iter().map(|arrival| arrival.image).collect_vec();
+        let table = self.form.table;
+        let mut partitions = table
+            .partition
+            .map(|partition| {
+                let column =
+                    self.form.columns.iter().position(|column| *column == table.fields[partition.field]);
+                partition.of(rows.column(column.unwrap_or_default()))
+            })
+            .transpose()?;
+
+        let (sorted_keys, heat) = match self.scope {
+            Scope::Rewrite(heat) => (self.form.keys, *heat),
+            _ => (0, Heat::Hot),
+        };
+        let sort_column = |values: &ArrayRef| SortColumn { values: values.clone(), options: None };
+        let sort_by = partitions.iter().chain(&rows.columns()[..sorted_keys]).map(sort_column).collect_vec();
+        if !sort_by.is_empty() {
+            let order = lexsort_to_indices(&sort_by, None)?;
+            rows = take_record_batch(&rows, &order)?;
+            images = order.values().iter().map(|&row| images[row as usize]).collect();
+            partitions = partitions.map(|values| take_rows(&values, &order)).transpose()?;
+        }
+
+        let runs = match partitions {
+            Some(values) => partition(&[values])?.ranges(),
+            None => std::iter::once(0..rows.num_rows()).collect(),
+        };
+        let files =
+            runs.into_iter().map(|run| (run.len() < PARTITION_ROWS, run)).coalesce(|a, b| match (a, b) {
+                ((true, a), (true, b)) => Ok((true, a.start..b.end)),
+                apart => Err(apart),
+            });
+        let mut written = Vec::new();
+        for (_, run) in files {
+            let length = run.len().div_ceil((run.len() / STRETCH_ROWS).max(1));
+            for start in run.clone().step_by(length) {
+                let end = run.end.min(start + length);
+                let segment =
+                    self.writer.write(self.form.stored(), &[rows.slice(start, end - start)], heat)?;
+                written.extend(segment.map(|segment| (segment, images[start..end].to_vec())));
+            }
+        }
+        Ok(written)
+    }
+}
+
+pub(super) fn combine(inputs: &[Input], outcomes: Vec<Outcome>) -> Reconciled {
+    let start = |input: &Input| {
+        if input.role == Role::Active { input.segment.rows.clone() } else { RoaringBitmap::new() }
+    };
+    let mut active_rows = inputs.iter().map(start).collect_vec();
+    let mut logged = BTreeMap::<(usize, u8), RoaringBitmap>::new();
+    let (mut written, mut images) = (Vec::new(), Vec::new());
+    for outcome in outcomes {
+        outcome.killed.into_iter().for_each(|(input, rows)| active_rows[input] -= rows);
+        outcome.added.into_iter().for_each(|(input, rows)| active_rows[input] |= rows);
+        for (input, mode, rows) in outcome.logged.into_iter().filter(|(.., rows)| !rows.is_empty()) {
+            *logged.entry((input, mode as u8)).or_default() |= rows;
+        }
+        written.extend(outcome.written);
+        images.extend(outcome.written_images);
+    }
+
+    let referred = logged.into_iter().map(|((input, mode), rows)| {
+        inputs[input].segment.with_rows(rows).with_mode(RecordMode::from_code(mode))
+    });
+    let images = referred.chain(images).filter(|image| !image.is_empty());
+    let kept = inputs.iter().zip(active_rows).filter(|(_, rows)| !rows.is_empty());
+    Reconciled {
+        active: kept
+            .map(|(input, rows)| input.segment.with_rows(rows).with_mode(RecordMode::After))
+            .chain(written)
+            .collect(),
+        images: images
+            .sorted_by_key(|image| IMAGE_ORDER.iter().position(|mode| image.mode() == Some(*mode)))
+            .collect(),
+    }
+}

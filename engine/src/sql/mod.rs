@@ -1,0 +1,91 @@
+//! SQL, through DataFusion. Every session is built here, with the defaults mended that would give
+//! wrong results.
+
+mod checked;
+mod date_trunc;
+mod expression;
+mod microseconds;
+mod scan;
+mod sum;
+mod text;
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::{
+    common::{
+        DFSchema,
+        tree_node::{Transformed, TransformedResult, TreeNode},
+    },
+    error::Result as DataFusionResult,
+    execution::{
+        FunctionRegistry, SessionState, SessionStateBuilder, memory_pool::FairSpillPool,
+        runtime_env::RuntimeEnvBuilder,
+    },
+    logical_expr::{Expr, LogicalPlan, expr_rewriter::NamePreserver, utils::merge_schema},
+    optimizer::analyzer::{Analyzer, type_coercion::TypeCoercion},
+    prelude::SessionConfig,
+};
+pub use expression::{Expression, Frame, Scope};
+pub use scan::{Output, Piece, Scan};
+pub use text::{Text, quoted};
+use tokio::runtime::{Builder, Runtime};
+
+/// What a query may hold in memory. Past it, sorts and aggregations go to disk and joins fail.
+const MEMORY: usize = 4 << 30;
+const STACK: usize = 16 << 20;
+
+/// A session with no tables.
+pub fn session() -> SessionState {
+    static BASE: LazyLock<SessionState> = LazyLock::new(|| {
+        let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
+        config.options_mut().sql_parser.parse_float_as_decimal = true;
+        let memory = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(MEMORY)));
+        let mut rules = Analyzer::new().rules;
+        rules.push(Arc::new(microseconds::Microseconds));
+        rules.push(Arc::new(TypeCoercion::new()));
+        rules.push(Arc::new(checked::CheckedArithmetic));
+        let mut state = SessionStateBuilder::new()
+            .with_config(config)
+            .with_runtime_env(memory.build_arc().unwrap_or_default())
+            .with_default_features()
+            .with_analyzer_rules(rules)
+            .build();
+        // Registering only puts a function in a map.
+        let _ = state.register_udaf(Arc::new(sum::CheckedSum::default().into()));
+        let _ = state.register_udf(Arc::new(date_trunc::DateTrunc::default().into()));
+        state
+    });
+    let mut state = BASE.clone();
+    state.mark_start_execution();
+    state
+}
+
+/// Queries have threads of their own, so a large one never holds up the caller's runtime.
+pub fn runtime() -> &'static Runtime {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        let runtime = Builder::new_multi_thread().thread_name("sql").thread_stack_size(STACK).build();
+        runtime.unwrap_or_else(|cause| panic!("cannot start threads for SQL: {cause}"))
+    });
+    &RUNTIME
+}
+
+/// Rewrites every expression of a plan from the leaves up, and keeps the names of its columns.
+fn rewrite(
+    plan: LogicalPlan,
+    mend: impl Fn(Expr, &DFSchema) -> DataFusionResult<Transformed<Expr>>,
+) -> DataFusionResult<LogicalPlan> {
+    let node = |plan: LogicalPlan| {
+        let mut schema = merge_schema(&plan.inputs());
+        if let LogicalPlan::TableScan(scan) = &plan {
+            schema
+                .merge(&DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?);
+        }
+        let names = NamePreserver::new(&plan);
+        let expression = |expr: Expr| {
+            let name = names.save(&expr);
+            Ok(expr.transform_up(|expr| mend(expr, &schema))?.update_data(|expr| name.restore(expr)))
+        };
+        plan.map_expressions(expression)?.map_data(LogicalPlan::recompute_schema)
+    };
+    plan.transform_up_with_subqueries(node).data()
+}

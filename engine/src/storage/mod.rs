@@ -1,0 +1,14 @@
+//! Rows on disk: immutable Parquet files, and the segments that pick rows from them.
+
+mod encode;
+mod file;
+mod folder;
+mod read;
+mod segment;
+mod writer;
+
+pub use file::DataFile;
+pub use folder::{Folder, Pin};
+pub use read::{BATCH_ROWS, shed};
+pub use segment::{Layout, Reach, Segment, Segments, Slot, count, positions_where};
+pub use writer::{Heat, Writer};

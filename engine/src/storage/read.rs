@@ -1,0 +1,166 @@
+//! The one scan: every reader gets a segment's rows from here.
+
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes};
+use datafusion::{
+    arrow::{
+        array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, new_null_array},
+        datatypes::{Field, Schema},
+    },
+    parquet::{
+        arrow::{
+            ProjectionMask,
+            arrow_reader::{
+                ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
+                ParquetRecordBatchReaderBuilder, RowSelection,
+            },
+        },
+        errors::ParquetError,
+        file::{
+            metadata::ParquetMetaDataReader,
+            reader::{ChunkReader, Length},
+        },
+    },
+};
+use itertools::Itertools;
+
+use super::segment::{Segment, Slot};
+use crate::{
+    error::{Error, Result},
+    fit::fit,
+    table::{Column, batch, schema},
+};
+
+/// Rows in a batch: few enough to stay in the processor's cache.
+pub const BATCH_ROWS: usize = 8192;
+
+impl Segment {
+    /// Its rows in file order, with `columns` in their present types.
+    pub fn read(
+        &self,
+        columns: &[Column],
+        batch_rows: usize,
+    ) -> Result<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+        let slots = columns.iter().map(|column| (self.slot(&column.id), column.field_type())).collect_vec();
+        let stored = |(slot, _): &(Slot, _)| if let Slot::Stored(index) = *slot { Some(index) } else { None };
+        let wanted = slots.iter().filter_map(stored).sorted().dedup().collect_vec();
+        let mut reader = self.open(&wanted, batch_rows)?;
+        let (file, schema, total) = (Arc::clone(&self.file), schema(columns), self.len() as usize);
+
+        Ok((0..total).step_by(batch_rows).map(move |start| {
+            let rows = batch_rows.min(total - start);
+            let decoded =
+                reader.as_mut().and_then(Iterator::next).transpose().map_err(|cause| file.damaged(cause))?;
+            let decoded = decoded.filter(|batch| batch.num_rows() == rows);
+            let column = |&(slot, field_type): &(Slot, crate::FieldType)| -> Result<ArrayRef> {
+                Ok(match slot {
+                    Slot::Constant { is: None } => new_null_array(&field_type.arrow(), rows),
+                    Slot::Constant { is: Some(value) } => Arc::new(Int64Array::from_value(value, rows)),
+                    Slot::Stored(index) => {
+                        let decoded = decoded.as_ref().ok_or_else(|| file.damaged("it has too few rows"))?;
+                        let values = decoded.column(wanted.partition_point(|&other| other < index));
+                        if *values.data_type() == field_type.arrow() {
+                            Arc::clone(values)
+                        } else {
+                            fit(values, field_type)?
+                        }
+                    }
+                })
+            };
+            batch(&schema, slots.iter().map(column).try_collect()?, rows)
+        }))
+    }
+
+    /// Its rows as one batch.
+    pub fn read_all(&self, columns: &[Column]) -> Result<RecordBatch> {
+        match self.read(columns, (self.len() as usize).max(1))?.next().transpose()? {
+            Some(rows) if self.is_dense() => Ok(rows),
+            Some(rows) => shed(&rows),
+            None => Ok(RecordBatch::new_empty(schema(columns))),
+        }
+    }
+
+    fn open(&self, wanted: &[usize], batch_rows: usize) -> Result<Option<ParquetRecordBatchReader>> {
+        let file = &self.file;
+        let handle = file.open()?;
+        if wanted.is_empty() || self.is_empty() {
+            return Ok(None);
+        }
+        let extents = wanted.iter().map(|&index| file.columns[index].extent).chain([file.footer]);
+        let pieces =
+            extents.map(|extent| Ok::<_, Error>((extent.0, file.read(&handle, extent)?))).try_collect()?;
+        let fetched = Fetched { pieces, length: file.bytes() };
+
+        let build = || {
+            let metadata = ParquetMetaDataReader::new().parse_and_finish(&fetched)?;
+            let names = metadata.file_metadata().schema_descr().columns().iter().map(|column| column.name());
+            let fields = names
+                .zip(&file.columns)
+                .map(|(name, column)| Field::new(name, column.field_type.arrow(), true));
+            let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect_vec())));
+            let metadata = ArrowReaderMetadata::try_new(Arc::new(metadata), options)?;
+            let projection = ProjectionMask::leaves(metadata.parquet_schema(), wanted.iter().copied());
+            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, metadata)
+                .with_projection(projection)
+                .with_batch_size(batch_rows);
+            match self.row_selection() {
+                Some(selection) => builder.with_row_selection(selection).build(),
+                None => builder.build(),
+            }
+        };
+        build().map(Some).map_err(|cause| file.damaged(cause))
+    }
+
+    fn row_selection(&self) -> Option<RowSelection> {
+        let mut rows = self.rows.iter();
+        let runs = std::iter::from_fn(|| rows.next_range())
+            .map(|run| *run.start() as usize..*run.end() as usize + 1);
+        (self.len() < u64::from(self.file.rows))
+            .then(|| RowSelection::from_consecutive_ranges(runs, self.file.rows as usize))
+    }
+}
+
+/// Copies the text of a few rows out of the pages that they came from, so that those can be freed.
+pub fn shed(rows: &RecordBatch) -> Result<RecordBatch> {
+    let own = |column: &ArrayRef| match column.as_string_view_opt() {
+        Some(text) => Arc::new(text.gc()),
+        None => Arc::clone(column),
+    };
+    batch(rows.schema_ref(), rows.columns().iter().map(own).collect(), rows.num_rows())
+}
+
+/// The parts of a file that were read and checked, each with its offset.
+struct Fetched {
+    pieces: Vec<(u64, Bytes)>,
+    length: u64,
+}
+
+impl Fetched {
+    fn from(&self, start: u64, at_least: usize) -> Result<Bytes, ParquetError> {
+        let index = self.pieces.partition_point(|(offset, _)| *offset <= start).checked_sub(1);
+        let inside = index.map(|index| &self.pieces[index]).and_then(|(offset, bytes)| {
+            let skipped = (start - offset) as usize;
+            (skipped + at_least <= bytes.len()).then(|| bytes.slice(skipped..))
+        });
+        inside.ok_or_else(|| ParquetError::General(format!("offset {start} is in no column")))
+    }
+}
+
+impl Length for Fetched {
+    fn len(&self) -> u64 {
+        self.length
+    }
+}
+
+impl ChunkReader for Fetched {
+    type T = bytes::buf::Reader<Bytes>;
+
+    fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
+        self.from(start, 0).map(Buf::reader)
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        Ok(self.from(start, length)?.slice(..length))
+    }
+}
