@@ -12,7 +12,7 @@ use crate::{
     fail_point::FailPoints,
     report::Report,
     snapshot::Snapshot,
-    storage::Folder,
+    storage::{Folder, Grain},
 };
 
 /// Every operation blocks, and may be called from many threads at once.
@@ -28,12 +28,12 @@ impl Engine {
     /// Opens the state in `home` for writing, creating it if need be. The caller makes sure that
     /// no other process writes it.
     pub fn open(home: &Path) -> Result<Self> {
-        Self::open_with(home, FailPoints::default())
+        Self::open_with(home, FailPoints::default(), Grain::default())
     }
 
-    /// As [`Self::open`], for tests of what happens when the disk fails.
-    pub fn open_with(home: &Path, fail_points: FailPoints) -> Result<Self> {
-        let folder = Folder::open(home, fail_points.clone())?;
+    /// As [`Self::open`], for tests: with a disk that can fail, and small data cut as large data is.
+    pub fn open_with(home: &Path, fail_points: FailPoints, grain: Grain) -> Result<Self> {
+        let folder = Folder::open(home, fail_points.clone(), grain)?;
         let catalog = Catalog::open(home, fail_points)?;
         if folder.may_hold_orphans() {
             folder.sweep(&catalog.read()?.file_names()?)?;

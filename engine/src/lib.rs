@@ -55,6 +55,7 @@ pub use operations::{AsOf, LoadMode, Pending, Sheet, Simulation, Verification};
 pub use problem::{Problem, Unknown};
 pub use query::{RequestInfo, Rows};
 pub use report::{Changes, Failure, Report};
+pub use storage::Grain;
 pub use table::{Kind, Table};
 pub use validate::StepChecks;
 pub use variables::{Literal, Piece, Template, Variables};

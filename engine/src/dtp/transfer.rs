@@ -29,9 +29,6 @@ use crate::{
     table::{Column, Hidden, batch, schema},
 };
 
-/// Feeds are taken together until they have this many rows, so that small ones share a file.
-const BUNDLE_ROWS: u64 = 32 * 1024;
-
 #[derive(Default)]
 pub struct Moved {
     pub segments: Vec<Segment>,
@@ -59,7 +56,7 @@ impl Transfer<'_> {
             route.pass(self.job, feed, Goal::Keys)?;
         }
         let sizes = feeds.iter().enumerate().map(|(index, feed)| (index..index + 1, feed.segment.len()));
-        let bundles = sizes.coalesce(|(a, rows), (b, more)| match rows + more <= BUNDLE_ROWS {
+        let bundles = sizes.coalesce(|(a, rows), (b, more)| match rows + more <= self.bundle_rows() {
             true => Ok((a.start..b.end, rows + more)),
             false => Err(((a, rows), (b, more))),
         });
@@ -96,6 +93,11 @@ impl Transfer<'_> {
         Ok(all)
     }
 
+    /// Feeds are taken together up to this many rows, so that small ones share a file.
+    fn bundle_rows(&self) -> u64 {
+        self.writer.grain().fraction(8) as u64
+    }
+
     fn bundle(&self, feeds: Range<usize>) -> Result<Moved> {
         let program = &self.route.program;
         let (mut moved, mut batches) = (Moved::default(), Vec::new());
@@ -120,7 +122,7 @@ impl Transfer<'_> {
                 };
                 moved.count += rows.len();
                 let copy = self.copy(&feed.segment, rows);
-                if copy.is_dense() {
+                if self.writer.grain().is_dense(&copy) {
                     moved
                         .segments
                         .extend(self.write(&std::mem::take(&mut batches))?.into_iter().chain([copy]));
@@ -144,7 +146,7 @@ impl Transfer<'_> {
             return Ok(moved);
         }
         match self.add_up(&batches)? {
-            sums if sums.num_rows() as u64 > BUNDLE_ROWS / 2 => {
+            sums if sums.num_rows() as u64 > self.bundle_rows() / 2 => {
                 moved.segments.extend(self.write_sums(&sums)?)
             }
             sums => moved.sums.push(sums),

@@ -14,12 +14,8 @@ use crate::{
     error::Result,
     fold::{Fold, take_rows},
     mode::RecordMode,
-    source::STRETCH_ROWS,
     storage::{Heat, Segment},
 };
-
-/// A partition with fewer rows than this shares a file with its neighbours.
-const PARTITION_ROWS: usize = 2048;
 
 /// Where a row lies.
 #[derive(Clone, Copy)]
@@ -86,11 +82,16 @@ fn bitmap(positions: impl Iterator<Item = u32>) -> RoaringBitmap {
 }
 
 impl Job<'_> {
+    /// A partition with fewer rows than this shares a file with its neighbours.
+    fn partition_rows(&self) -> usize {
+        self.writer.grain().fraction(128)
+    }
+
     /// Whether to refer to `rows` rows of a slice where they are. A few rows of a large file would
     /// make every reader pass over the rest.
     fn worth_referring_to(&self, slice: &Slice, rows: usize) -> bool {
-        let segment = &self.inputs[slice.input].segment;
-        segment.is_small() || segment.is_dense() && rows * 2 >= slice.in_range
+        let (segment, grain) = (&self.inputs[slice.input].segment, self.writer.grain());
+        grain.is_small(segment) || segment.is_most_of_file() && rows * 2 >= slice.in_range
     }
 
     /// Whether `rows` rows of a slice become active in their own file.
@@ -99,7 +100,7 @@ impl Job<'_> {
         let mixes_partitions = || {
             let table = self.form.table;
             table.partition.is_some()
-                && slice.in_range >= 2 * PARTITION_ROWS
+                && slice.in_range >= 2 * self.partition_rows()
                 && input.segment.partition(table).is_none()
         };
         // Rewriting scattered rows puts the store in key order, which later nights gain from.
@@ -215,14 +216,15 @@ impl Job<'_> {
             Some(values) => partition(&[values])?.ranges(),
             None => std::iter::once(0..rows.num_rows()).collect(),
         };
-        let files =
-            runs.into_iter().map(|run| (run.len() < PARTITION_ROWS, run)).coalesce(|a, b| match (a, b) {
+        let files = runs.into_iter().map(|run| (run.len() < self.partition_rows(), run)).coalesce(|a, b| {
+            match (a, b) {
                 ((true, a), (true, b)) => Ok((true, a.start..b.end)),
                 apart => Err(apart),
-            });
+            }
+        });
         let mut written = Vec::new();
         for (_, run) in files {
-            let length = run.len().div_ceil((run.len() / STRETCH_ROWS).max(1));
+            let length = run.len().div_ceil((run.len() / self.writer.grain().file_rows).max(1));
             for start in run.clone().step_by(length) {
                 let end = run.end.min(start + length);
                 let segment =

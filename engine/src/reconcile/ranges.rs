@@ -4,15 +4,12 @@ use datafusion::arrow::{array::ArrayRef, buffer::BooleanBuffer};
 use itertools::Itertools;
 
 use super::{Input, Job};
-use crate::{
-    error::Result, fold::RowOrder, parallel, source::STRETCH_ROWS, storage::Segment, table::Column,
-    value::Value,
-};
+use crate::{error::Result, fold::RowOrder, parallel, storage::Segment, table::Column, value::Value};
 
-/// A range holds about this many cells of the inputs that lead, or [`STRETCH_ROWS`] rows.
+/// A range holds about this many cells of the inputs that lead, or the rows of one file.
 const RANGE_CELLS: usize = 8 << 20;
-/// One key in this many is looked at to find ranges for keys in no order.
-const SAMPLING: usize = 512;
+/// This many keys of a full file are looked at to find ranges for keys in no order.
+const SAMPLES: usize = 512;
 
 pub type Key = Vec<Value>;
 
@@ -74,7 +71,7 @@ pub fn key_at(keys: &[ArrayRef], row: usize) -> Result<Key> {
 
 impl Job<'_> {
     pub(super) fn ranges(&self) -> Result<Vec<KeyRange>> {
-        let size = STRETCH_ROWS.min(RANGE_CELLS / self.form.columns.len()) as u64;
+        let size = self.writer.grain().file_rows.min(RANGE_CELLS / self.form.columns.len()) as u64;
         let leaders = self.inputs.iter().filter(|input| input.leads).collect_vec();
         let load = |range: &KeyRange| -> u64 {
             leaders.iter().filter(|input| range.meets(input)).map(|input| input.segment.len()).sum()
@@ -97,7 +94,7 @@ impl Job<'_> {
         let sample = |input: &&Input| {
             let keys = input
                 .segment
-                .with_rows(input.segment.rows.iter().step_by(SAMPLING).collect())
+                .with_rows(input.segment.rows.iter().step_by(self.writer.grain().fraction(SAMPLES)).collect())
                 .read_all(self.form.key())?;
             let weight = input.segment.len() / keys.num_rows().max(1) as u64;
             (0..keys.num_rows())

@@ -10,6 +10,7 @@ use std::{
 
 use chrono::Utc;
 
+use super::grain::Grain;
 use crate::{
     error::{Error, Result},
     fail_point::{FailPoint, FailPoints},
@@ -28,13 +29,14 @@ pub struct Folder {
     writes: bool,
     orphans: AtomicBool,
     pub(super) fail_points: FailPoints,
+    pub(super) grain: Grain,
 }
 
 /// Keeps every data file in place while it is held, whichever process cleans up.
 pub struct Pin(#[expect(dead_code, reason = "the lock lasts while the handle is open")] Option<File>);
 
 impl Folder {
-    pub fn open(home: &Path, fail_points: FailPoints) -> Result<Self> {
+    pub fn open(home: &Path, fail_points: FailPoints, grain: Grain) -> Result<Self> {
         let mut folder = Self::read_only(home);
         let (data, marker) = (folder.data(), home.join(WRITING));
         if !data.exists() {
@@ -43,7 +45,7 @@ impl Folder {
         folder.orphans = marker.exists().into();
         File::create(&marker).map_err(Error::io("create", marker))?;
         folder.writes = true;
-        folder.fail_points = fail_points;
+        (folder.fail_points, folder.grain) = (fail_points, grain);
         Ok(folder)
     }
 
@@ -55,6 +57,7 @@ impl Folder {
             writes: false,
             orphans: false.into(),
             fail_points: FailPoints::default(),
+            grain: Grain::default(),
         }
     }
 

@@ -3,12 +3,14 @@
 mod encode;
 mod file;
 mod folder;
+mod grain;
 mod read;
 mod segment;
 mod writer;
 
 pub use file::DataFile;
 pub use folder::{Folder, Pin};
+pub use grain::Grain;
 pub use read::{BATCH_ROWS, shed};
 pub use segment::{Layout, Reach, Segment, Segments, Slot, count, positions_where};
 pub use writer::{Heat, Writer};

@@ -75,7 +75,7 @@ impl Segment {
     /// Its rows as one batch.
     pub fn read_all(&self, columns: &[Column]) -> Result<RecordBatch> {
         match self.read(columns, (self.len() as usize).max(1))?.next().transpose()? {
-            Some(rows) if self.is_dense() => Ok(rows),
+            Some(rows) if self.is_most_of_file() => Ok(rows),
             Some(rows) => shed(&rows),
             None => Ok(RecordBatch::new_empty(schema(columns))),
         }

@@ -15,9 +15,6 @@ use crate::{
     value::Value,
 };
 
-/// Up to this many rows, reading a whole file costs next to nothing.
-const SMALL_FILE_ROWS: u32 = 16 * 1024;
-
 #[derive(Debug, Clone)]
 pub struct Segment {
     pub file: Arc<DataFile>,
@@ -68,13 +65,8 @@ impl Segment {
         self.rows.is_empty()
     }
 
-    /// Whether reading it is not much more work than its rows are worth.
-    pub fn is_dense(&self) -> bool {
-        self.is_small() || self.len() * 2 >= u64::from(self.file.rows)
-    }
-
-    pub fn is_small(&self) -> bool {
-        self.file.rows <= SMALL_FILE_ROWS
+    pub fn is_most_of_file(&self) -> bool {
+        self.len() * 2 >= u64::from(self.file.rows)
     }
 
     pub fn with_rows(&self, rows: RoaringBitmap) -> Self {

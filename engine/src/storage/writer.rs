@@ -20,6 +20,7 @@ use roaring::RoaringBitmap;
 use super::{
     encode::{Encoded, encode},
     folder::Folder,
+    grain::Grain,
     segment::Segment,
 };
 use crate::{
@@ -73,6 +74,10 @@ impl Syncer {
 impl<'a> Writer<'a> {
     pub fn new(folder: &'a Folder, cancel: &'a AtomicBool) -> Self {
         Self { folder, cancel, written: Mutex::default(), syncer: Mutex::default() }
+    }
+
+    pub fn grain(&self) -> Grain {
+        self.folder.grain
     }
 
     /// Called between units of work.

@@ -8,13 +8,11 @@ use crate::{
     error::Result,
     fold::Rules,
     reconcile::{Scope, Step, reconcile},
-    source::STRETCH_ROWS,
     storage::{Heat, Segment, Writer},
     table::Table,
 };
 
-/// Segments of fewer rows are merged, once a partition has [`CROWD`] of them.
-const SMALL_ROWS: u64 = STRETCH_ROWS as u64 / 2;
+/// Segments of under half a file's rows are merged, once a partition has this many of them.
 const CROWD: usize = 12;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,10 +29,11 @@ pub fn compact(
     urgency: Urgency,
     writer: &Writer<'_>,
 ) -> Result<Vec<Segment>> {
+    let grain = writer.grain();
     let crowd = if urgency == Urgency::Now { 2 } else { CROWD };
-    let (mut kept, candidates): (Vec<_>, Vec<_>) = active
-        .into_iter()
-        .partition(|segment| segment.file.cold || segment.is_dense() && segment.len() >= SMALL_ROWS);
+    let (mut kept, candidates): (Vec<_>, Vec<_>) = active.into_iter().partition(|segment| {
+        segment.file.cold || grain.is_dense(segment) && segment.len() >= grain.fraction(2) as u64
+    });
     let by_partition = candidates.into_iter().map(|segment| (segment.partition(table), segment));
 
     let mut victims = Vec::new();
@@ -44,7 +43,7 @@ pub fn compact(
         let segments = segments.map(|(_, segment)| segment).collect_vec();
         let crowded = segments.len() >= crowd;
         for segment in segments {
-            if crowded || !segment.is_dense() { &mut victims } else { &mut kept }.push(segment);
+            if crowded || !grain.is_dense(&segment) { &mut victims } else { &mut kept }.push(segment);
         }
     }
     kept.extend(rewrite(table, victims, Heat::Hot, writer)?);

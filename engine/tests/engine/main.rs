@@ -1,0 +1,9 @@
+//! The engine as a whole: against a naive model, and on a disk that fails.
+
+#![allow(clippy::unwrap_used)]
+
+mod faults;
+mod histories;
+mod naive;
+mod scenario;
+mod warehouse;
