@@ -82,7 +82,13 @@ pub fn correct(
         orphans.into_iter().try_for_each(|id| target.settle(id).map(drop))?;
     }
 
-    let live = target.requests.values().filter(|request| concerned(request) && request.is_live());
+    // A replaced request shows until the one that replaces it is activated.
+    let shows =
+        |request: &Request| from_psa && !forced && request.parts.iter().any(|part| part.applied.is_some());
+    let live = target
+        .requests
+        .values()
+        .filter(|request| concerned(request) && (request.is_live() || shows(request)));
     let mut work = Vec::new();
     for request in live {
         let mut stale = Vec::new();

@@ -143,23 +143,23 @@ impl History {
         }
         assert_eq!(self.up.files_loaded, self.warehouse.inbox("sales").files.len());
         if self.random.random_bool(0.85) {
-            let replaces = self.scenario.replacing == Replacing::DeletePrevious;
-            let report = self.dtp(
-                "items_in",
-                if replaces { DeletePrevious::Before(Which::Covered) } else { DeletePrevious::Nowhere },
-            );
-            self.note_fetched(report);
+            self.fetch_items();
         }
         if self.random.random_bool(0.85) && self.activate("items").is_some() {
             self.up.items.activate();
         }
     }
 
-    fn note_fetched(&mut self, report: Option<Report>) {
-        let Some(report) = report else { return };
+    fn fetch_items(&mut self) -> bool {
+        let delete_previous = match self.scenario.replacing {
+            Replacing::DeletePrevious => DeletePrevious::Before(Which::Covered),
+            _ => DeletePrevious::Nowhere,
+        };
+        let Some(report) = self.dtp("items_in", delete_previous) else { return false };
         let expected = usize::from(!self.up.items.waiting(&self.scenario).is_empty());
         assert_eq!(report.requests.len(), expected, "{}", self.story.join("\n"));
         report.requests.iter().for_each(|id| self.up.items.fetch(&self.scenario, *id));
+        true
     }
 
     fn change_regions(&mut self) {
@@ -209,6 +209,33 @@ impl History {
                 });
             }
         }
+    }
+
+    /// These stores are left out of undo, so they are checked right after they have caught up.
+    fn pass_through_staging(&mut self) {
+        let routes = [
+            ("to_staged", "to_again", "again", self.up.items.all_fetched(&self.scenario)),
+            ("to_journal", "to_mirror", "mirror", self.items()),
+        ];
+        for (first, second, store, expected) in routes {
+            if [first, second].iter().all(|dtp| self.dtp(dtp, DeletePrevious::Nowhere).is_some()) {
+                self.activate(store);
+                let (found, story) =
+                    (self.warehouse.query(&format!("SELECT * FROM {store}")), self.story.join("\n"));
+                assert_eq!(found, text(expected.values().map(|row| &row[..])), "{store}\n{story}");
+            }
+        }
+        self.up_runs.clear();
+    }
+
+    fn rebuild_items(&mut self) {
+        if self.fetch_items() {
+            let result = self.warehouse.by_hand(|engine, context| engine.rebuild(context, "items"));
+            if self.done("rebuild items", result).is_some() {
+                self.up.items.activate();
+            }
+        }
+        self.up_runs.clear();
     }
 
     fn delete_request(&mut self, id: RequestId) -> bool {
@@ -308,7 +335,7 @@ impl History {
         self.times.push(Utc::now());
         let before = self.items();
         let mut logs_difference = true;
-        match self.random.random_range(0..22) {
+        match self.random.random_range(0..25) {
             0..=6 => self.night(),
             7..=9 => self.pass_on(0.6),
             10 => self.pass_on(1.0),
@@ -328,6 +355,8 @@ impl History {
                 _ => self.down_runs.clear(),
             },
             20 => self.cleanup(),
+            21 | 22 => self.pass_through_staging(),
+            23 => self.rebuild_items(),
             _ => {
                 self.scenario.threshold = self.random.random_range(0..3);
                 self.story.push(format!("threshold {}", self.scenario.threshold));
@@ -385,6 +414,7 @@ fn every_history_agrees_with_the_naive_model() {
         (0..ACTIONS).for_each(|_| history.act());
         history.run += 1;
         history.pass_on(1.0);
+        history.pass_through_staging();
         history.compare(None);
         let verified = history.warehouse.by_hand(|engine, context| engine.verify(context)).unwrap();
         assert_eq!((verified.faults, verified.orphans), (Vec::new(), 0), "{}", history.story.join("\n"));

@@ -111,6 +111,14 @@ impl Items {
         }
     }
 
+    /// What a store holds that has fetched every delivery, and has had nothing deleted.
+    pub fn all_fetched(&self, scenario: &Scenario) -> Keyed {
+        let mut fresh = Self { psa: self.psa.clone(), ..Self::default() };
+        fresh.fetch(scenario, RequestId(0));
+        fresh.activate();
+        fresh.active(scenario)
+    }
+
     pub fn active(&self, scenario: &Scenario) -> Keyed {
         let shown = self.requests.iter().filter(|request| request.activated && !request.deleted);
         let mut parts: Vec<Order> = shown

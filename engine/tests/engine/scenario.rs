@@ -4,6 +4,8 @@
 //! sales ────────────► items ──► by_region ──► totals     `by_region` and `weights` look up `regions`
 //!                       ├─────► weights
 //!                       └═════► split                    two sibling DTPs
+//! sales ──► staged ──► again                               through a staging store
+//! items ──► journal ──► mirror
 //! places ──► regions
 //! ```
 
@@ -52,6 +54,7 @@ impl Scenario {
     pub fn yaml(&self) -> String {
         let Self { process, once, threshold, .. } = self;
         let snapshot = self.replacing == Replacing::Snapshot;
+        let replaces = self.replacing != Replacing::No;
         let update = if self.sums { "sum" } else { "overwrite" };
         let partition = if self.partitioned { "g" } else { "null" };
         format!(
@@ -61,6 +64,10 @@ sources:
   places: {{delta: after_delete, fields: {{g: int, region: int, note: int}}}}
 stores:
   items: {{like: sales, key: [k], snapshot: {snapshot}, allow_shrink: true, partition: {partition}}}
+  staged: {{type: staging, like: sales, snapshot: {replaces}, allow_shrink: true}}
+  again: {{like: sales, key: [k], snapshot: {replaces}, allow_shrink: true}}
+  journal: {{type: staging, like: items}}
+  mirror: {{like: items, key: [k]}}
   regions: {{like: places, key: [g]}}
   by_region: {{fields: {{region: int, k: int, v: int}}, key: [region, k]}}
   split: {{fields: {{k: int, v: int}}, key: [k]}}
@@ -68,6 +75,10 @@ stores:
   weights: {{type: datamart, fields: {{region: int, w: int, n: int}}, key: [region]}}
 dtps:
   items_in: {{from: sales, to: items, once: {once}, update: {{v: {update}}}}}
+  to_staged: {{from: sales, to: staged}}
+  to_again: {{from: staged, to: again, update: {{v: {update}}}}}
+  to_journal: {{from: items, to: journal}}
+  to_mirror: {{from: journal, to: mirror}}
   regions_in: {{from: places, to: regions}}
   to_by_region:
     from: items
