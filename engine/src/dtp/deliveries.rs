@@ -37,6 +37,7 @@ struct Waiting<'a> {
     parts: Vec<&'a Part>,
     /// The DTP's filter within the request's own selection.
     selection: Selection,
+    full: bool,
     read: bool,
 }
 
@@ -93,11 +94,11 @@ impl Route<'_> {
                 Ok(Job { place, ..self.delivery_job(target, waiting.request, part, &order.selection)? })
             });
             let jobs = skipped.drain(..).map(Ok).chain(jobs).collect::<Result<Vec<_>>>()?;
-            let full = waiting.request.full || !self.dtp.is_delta();
+            let full = waiting.full || !self.dtp.is_delta();
             // Two full deliveries in one request could neither replace each other nor be told apart.
             let stands_alone = choice == RequestChoice::Each
                 || waiting.request.opening
-                || waiting.request.full && self.dtp.sums();
+                || waiting.full && (self.dtp.sums() || target.table.delivers());
             match plan.consignments.last_mut() {
                 Some(last)
                     if !stands_alone
@@ -142,6 +143,8 @@ impl Route<'_> {
                     request,
                     parts,
                     selection: order.selection.and(request.within()),
+                    // Rows that join a full request later are not the whole state again.
+                    full: request.full && request.parts.iter().all(|part| !fetched.contains(&part.place)),
                     read: true,
                 });
                 continue;
@@ -172,7 +175,7 @@ impl Route<'_> {
             let (own, newer) = (&waiting[index], &waiting[index + 1..]);
             let may_skip = replaces && choice != RequestChoice::Each
                 || own.request.cleaned.is_some() && !self.dtp.def.accumulate;
-            let covers = |newer: &&Waiting<'_>| newer.request.full && newer.selection.covers(&own.selection);
+            let covers = |newer: &&Waiting<'_>| newer.full && newer.selection.covers(&own.selection);
             let reason = match newer.iter().rev().find(covers) {
                 // What lies outside the filter is not worth a note.
                 _ if own.selection.is_nothing() => None,

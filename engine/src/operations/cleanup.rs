@@ -32,7 +32,11 @@ impl Engine {
             let version = draft.catalog().version_at(before)?;
             let (mut report, mut cleaned) = (Report::default(), Vec::new());
             for table in tables {
-                let mut object = draft.object_as_stored(table)?;
+                let mut object = draft.object_as_defined(table)?;
+                if let Some(breach) = object.breach() {
+                    report.note(format!("`{}` is left as it is until it is rebuilt: {breach}", object.name));
+                    continue;
+                }
                 object.horizon.version = object.horizon.version.max(version);
                 let settled = draft.catalog().settled(&object.id, object.horizon.version)?;
                 Cleanup { draft: &draft, settled, report: &mut report }.run(&mut object)?;

@@ -62,7 +62,10 @@ impl Engine {
             let store = snapshot.object_as_stored(table)?;
             found.stores += 1;
             if !log_adds_up(&snapshot, &store)? {
-                found.faults.push(format!("the active data of `{0}` is not what its change log adds up to; run `deltachain rebuild {0}`", store.name));
+                found.faults.push(format!(
+                    "the active data of `{}` is not what its change log adds up to",
+                    store.name
+                ));
             }
         }
         Ok(found)

@@ -14,7 +14,8 @@ pub type Wanted<'a> = (&'a Request, &'a Part, Option<SetId>);
 /// The rows of a part that belong in the active data. A selective deletion has none, but takes part.
 pub fn wanted(store: &Object, request: &Request, part: &Part) -> Option<SetId> {
     let shows = |request: &Request| request.activated || !store.table.defers();
-    let replaced = request.replaced_by.is_some_and(|by| store.requests.get(&by).is_none_or(shows));
+    let replacer = |request: &Request| store.requests.get(&request.replaced_by?);
+    let replaced = std::iter::successors(replacer(request), |request| replacer(request)).any(shows);
     let takes_part = match request.origin {
         _ if request.cleaned == Some(Cleaned::Folded) || !store.table.is_keyed() => false,
         Origin::Archive => false,
