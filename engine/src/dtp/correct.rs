@@ -13,7 +13,7 @@ use crate::{
     draft::Draft,
     error::{Error, Result},
     ids::{ObjectId, RequestId, SetId},
-    ledger::{Cleaned, Deleted, Origin, Part, Place, Receipt, Request},
+    ledger::{Cleaned, Deleted, Origin, Part, Place, Receipt, Request, Status},
     query::Planner,
     report::Report,
     snapshot::Object,
@@ -26,6 +26,8 @@ use crate::{
 pub enum Recompute<'a> {
     /// Those whose source has changed; of one DTP, or of all.
     Stale(Option<&'a ObjectId>),
+    /// The same, but for those whose source request was replaced.
+    StaleUnlessReplaced(&'a ObjectId),
     /// All of one DTP's, under today's definition.
     All(&'a ObjectId),
 }
@@ -39,12 +41,18 @@ pub fn correct(
     which: Recompute<'_>,
     report: &mut Report,
 ) -> Result<()> {
-    let deliveries: Deliveries<'_> =
-        source.deliveries().into_iter().map(|delivery| (&delivery.1.place, delivery)).collect();
     let (only, forced) = match which {
         Recompute::Stale(dtp) => (dtp, false),
+        Recompute::StaleUnlessReplaced(dtp) => (Some(dtp), false),
         Recompute::All(dtp) => (Some(dtp), true),
     };
+    let spares_replaced = matches!(which, Recompute::StaleUnlessReplaced(_));
+    let replaced = source.parts(|request| spares_replaced && request.status() == Status::Replaced);
+    let deliveries: Deliveries<'_> = replaced
+        .into_iter()
+        .chain(source.deliveries())
+        .map(|delivery| (&delivery.1.place, delivery))
+        .collect();
     let from_psa = source.table.kind == Kind::Psa;
     let concerned = |request: &Request| {
         request.source() == Some(&source.id)

@@ -9,6 +9,7 @@ use crate::{
     engine::Engine,
     error::{Error, Result},
     fit::fit,
+    ledger::Status,
     query::Planner,
     report::Report,
     snapshot::Object,
@@ -52,11 +53,22 @@ impl Engine {
             let selection = Planner::new(&draft).selection(&dtp.def.filter, &source.table)?;
             let mut report = Report::default();
             let route = Route::new(&draft, dtp, &source, &target.table, None)?;
+            let corrects = intent == Intent::Fetch
+                && (source.table.kind == Kind::Psa || source.table.delivers() && dtp.is_delta());
+            if corrects {
+                correct(
+                    &draft,
+                    &mut target,
+                    &source,
+                    Recompute::StaleUnlessReplaced(&route.id),
+                    &mut report,
+                )?;
+            }
             run(&draft, &route, &mut target, &Order { intent, delete_previous, selection }, &mut report)?;
-
-            // After the new requests, so that a replacement is held against what it replaces.
-            let corrects = source.table.kind == Kind::Psa || source.table.delivers() && dtp.is_delta();
-            if corrects && intent == Intent::Fetch && report.failure.is_none() {
+            // What was built from a replaced request goes only once its replacement has come through.
+            let is_held_back =
+                target.requests_of(&route.id, true).any(|request| request.status() == Status::Red);
+            if corrects && !is_held_back && report.failure.is_none() {
                 correct(&draft, &mut target, &source, Recompute::Stale(Some(&route.id)), &mut report)?;
             }
             if !target.table.defers() {
