@@ -1,0 +1,91 @@
+"""Times the nightly job on deltachain and its peers in one run, and checks that they agree.
+
+    pip install duckdb deltalake pyarrow
+    python benches/nightly/run.py --binary target/release/deltachain --rows 10000000
+
+Peers are timed inside this process, without Python's start-up. Without --binary only they run.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from contenders import Deltachain, DeltaRs, DuckDb
+from workload import files
+
+PEERS = {"duckdb": DuckDb, "delta-rs": DeltaRs}
+
+
+def scenario(name: str, data: Path, nights: int) -> list[tuple[str, str, tuple[Path, ...]]]:
+    """Each action as (figure's name, contender's method, its arguments)."""
+    first = [("initial", "initial", (data / "initial.csv",))]
+    if name == "snapshot":
+        return [*first, ("snapshot", "snapshot", (data / "snapshot.csv",))]
+    deltas = [(f"delta-{name}", "delta", (data / f"{name}_{n + 1}.csv",)) for n in range(nights)]
+    return [*first, *deltas, ("undo", "undo", ())]
+
+
+def measure(kinds: dict[str, type], name: str, data: Path, nights: int, seconds: dict) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        systems = {}
+        for system, kind in kinds.items():
+            (Path(scratch) / system).mkdir()
+            systems[system] = kind(Path(scratch) / system, snapshots=name == "snapshot")
+        for figure, method, arguments in scenario(name, data, nights):
+            totals = {}
+            for system, contender in systems.items():
+                os.sync()
+                start = time.perf_counter()
+                getattr(contender, method)(*arguments)
+                loaded = time.perf_counter()
+                totals[system] = contender.totals()
+                seconds[figure][system].append(loaded - start)
+                seconds["query"][system].append(time.perf_counter() - loaded)
+            if len(set(totals.values())) > 1:
+                sys.exit(f"results differ after {figure}: {totals}")
+        sizes = {
+            system: sum(f.lstat().st_size for f in (Path(scratch) / system).rglob("*")) // 2**20
+            for system in systems
+        }
+        print(f"MiB on disk after {name}: {sizes}", file=sys.stderr)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--binary", type=Path)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--nights", type=int, default=5)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--peers", default="duckdb,delta-rs")
+    parser.add_argument("--scenarios", default="recent,uniform,snapshot")
+    parser.add_argument("--json", action="store_true", help="print median seconds as JSON")
+    args = parser.parse_args()
+
+    data = files(args.rows, args.nights, args.seed)
+    kinds: dict[str, type] = {name: PEERS[name] for name in args.peers.split(",")}
+    if args.binary:
+        Deltachain.binary = str(args.binary.resolve())
+        kinds["deltachain"] = Deltachain
+
+    seconds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for name in args.scenarios.split(","):
+        measure(kinds, name, data, args.nights, seconds)
+    medians = {f: {s: statistics.median(t) for s, t in row.items()} for f, row in seconds.items()}
+    if args.json:
+        print(json.dumps(medians))
+        return
+    for figure, row in medians.items():
+        line = f"{figure:14}" + "".join(f"{system:>12} {t:7.3f} s" for system, t in row.items())
+        if ours := row.pop("deltachain", None):
+            line += f"   {min(row.values()) / ours:5.2f}x the fastest peer"
+        print(line)
+
+
+if __name__ == "__main__":
+    main()
