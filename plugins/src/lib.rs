@@ -1,1 +1,3 @@
+//! What a step can do: data steps and sources.
 
+pub mod sources;

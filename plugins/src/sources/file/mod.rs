@@ -1,0 +1,89 @@
+//! The file source. Its files are only ever read.
+
+mod blocks;
+mod csv;
+mod decode;
+mod formats;
+mod input;
+mod known;
+mod listing;
+mod load;
+mod options;
+mod reading;
+mod table;
+mod workers;
+
+use std::path::{Path, PathBuf};
+
+use engine::{
+    DeltaProcess, Error, Result, Template,
+    source::{Intake, Source},
+};
+use input::Input;
+use known::Marks;
+use load::Load;
+pub use options::{DecimalMark, Duplicates, Encoding, Format, Separator, check};
+
+use super::{SourceDef, shape::Shape};
+
+struct FileSource {
+    def: SourceDef,
+    shape: Shape,
+    file: Template,
+    project: PathBuf,
+    optional: bool,
+}
+
+pub fn open(def: &SourceDef, name: &str, project: &Path, optional: bool) -> Box<dyn Source> {
+    let file = def.file.clone().unwrap_or(Template(String::new()));
+    Box::new(FileSource {
+        def: def.clone(),
+        shape: Shape::new(name, def),
+        file,
+        project: project.into(),
+        optional,
+    })
+}
+
+impl Source for FileSource {
+    fn load(&self, intake: &mut dyn Intake) -> Result<()> {
+        let files = listing::list(&self.project, &self.file, intake.variables())?;
+        let pattern = self.file.text(intake.variables()).unwrap_or_default();
+        if files.is_empty() {
+            if self.shape.process == DeltaProcess::Full && !self.optional {
+                return Err(Error::refused(
+                    format!("no file matches {pattern}"),
+                    "deliver the file or, if it may be missing, give the load step `optional: true`",
+                ));
+            }
+            intake.note(format!("no file matches {pattern}"));
+            return Ok(());
+        }
+        let mut load = Load::new(&self.def, &self.shape, intake);
+        match self.def.parts {
+            Some(true) => load.together(&files, pattern.clone())?,
+            _ => load.each(&files)?,
+        }
+        Ok(())
+    }
+
+    fn load_replacement(&self, file: &Path, intake: &mut dyn Intake) -> Result<()> {
+        let path = file.canonicalize().map_err(Error::io("read", file))?;
+        let project = self.project.canonicalize().map_err(Error::io("read", &self.project))?;
+        let given = Input::new(listing::name_of(&project, &path), path)?;
+        // One of the source's own files must be marked under the name that loads find it by.
+        let own = listing::list(&self.project, &self.file, intake.variables()).unwrap_or_default();
+        let input = own.iter().find(|own| own.stamp == given.stamp).unwrap_or(&given);
+        Load::new(&self.def, &self.shape, intake).replacement(input)
+    }
+
+    fn can_repeat(&self, marks: &Marks) -> bool {
+        known::files(marks).all(|(name, known)| {
+            let Ok(input) = Input::new(name.to_owned(), self.project.join(name)) else { return false };
+            let old = known.extent.digest;
+            // A delta file that has grown still holds its old rows.
+            let which = usize::from(self.shape.process == DeltaProcess::Full);
+            known.stamp == Some(input.stamp) || input.digests(old.bytes).is_ok_and(|now| now[which] == old)
+        })
+    }
+}

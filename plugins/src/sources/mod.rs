@@ -1,0 +1,53 @@
+//! Sources: their definitions, and the readers that hand their rows to the engine.
+
+#![expect(dead_code, reason = "typed formats use the rest")]
+
+mod definition;
+mod file;
+mod grid;
+mod modes;
+mod rows;
+mod sample;
+mod shape;
+
+use std::path::Path;
+
+pub use definition::SourceDef;
+use engine::{Problem, Variables, source::Source};
+
+/// A kind of source, chosen by the key that says where its rows are.
+struct Kind {
+    key: &'static str,
+    is_chosen: fn(&SourceDef) -> bool,
+    check: fn(&SourceDef, &str, &dyn Variables) -> Vec<Problem>,
+    open: fn(&SourceDef, &str, &Path, bool) -> Box<dyn Source>,
+}
+
+const KINDS: [Kind; 1] =
+    [Kind { key: "file", is_chosen: |def| def.file.is_some(), check: file::check, open: file::open }];
+
+impl SourceDef {
+    fn kind(&self) -> Option<&'static Kind> {
+        KINDS.iter().find(|kind| (kind.is_chosen)(self))
+    }
+
+    /// Every fault in how the source is read. The engine checks its fields' names and key figures.
+    pub fn check(&self, name: &str, variables: &dyn Variables) -> Vec<Problem> {
+        let mut problems = self.check_settings();
+        match self.kind() {
+            Some(kind) => problems.extend((kind.check)(self, name, variables)),
+            None if self.unsupported_keys().next().is_some() => {}
+            None => problems.push(
+                Problem::new(format!("the source `{name}` does not say where its rows are"))
+                    .help(format!("give it `{}`", KINDS.map(|kind| kind.key).join("` or `"))),
+            ),
+        }
+        problems.into_iter().map(|problem| problem.under(&["sources", name])).collect()
+    }
+
+    /// The reader for a definition that has passed [`check`](Self::check). With `optional`, a
+    /// `full` source may have nothing to deliver.
+    pub fn open(&self, name: &str, project: &Path, optional: bool) -> Box<dyn Source> {
+        (self.kind().unwrap_or(&KINDS[0]).open)(self, name, project, optional)
+    }
+}
