@@ -111,16 +111,9 @@ impl<'a> Route<'a> {
         let index = |(number, store): (usize, &Object)| {
             let set =
                 versions.and_then(|versions| versions.get(&store.id)).copied().unwrap_or(store.head.active);
-            if let Some(known) = self.indexes.lock().get(&(number, set)) {
-                return Ok(Arc::clone(known));
-            }
-            let index = Arc::new(Index::read(
-                &self.program,
-                &self.program.lookups[number],
-                &self.snapshot.segments(set)?,
-            )?);
-            self.indexes.lock().insert((number, set), Arc::clone(&index));
-            Ok(index)
+            let (lookup, segments) = (&self.program.lookups[number], self.snapshot.segments(set)?);
+            let new = || Arc::new(Index::new(&self.program, lookup, segments));
+            Ok(Arc::clone(self.indexes.lock().entry((number, set)).or_insert_with(new)))
         };
         self.looked_up.iter().enumerate().map(index).collect()
     }

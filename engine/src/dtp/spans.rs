@@ -21,7 +21,7 @@ use crate::{
     selection::Selection,
     snapshot::Object,
     sql::Frame,
-    storage::{BATCH_ROWS, Segment, positions_where},
+    storage::{BATCH_ROWS, Segment, Sought, positions_where},
 };
 
 /// How far a DTP has followed its source's change log.
@@ -267,8 +267,14 @@ impl Route<'_> {
                     Ok(&any | distinct(old, new)?.values())
                 })
         };
+        let differences = itertools::izip!(&self.program.lookups, &versions[0], &versions[1])
+            .map(|(lookup, old, new)| old.differences(new, &self.program, lookup));
+        let differences: Vec<Sought> = differences.flatten_ok().try_collect()?;
         let affected = |segment: &Segment| {
             let mut rows = RoaringBitmap::new();
+            if !differences.iter().map(|keys| keys.may_be_in(segment)).fold_ok(false, |a, b| a || b)? {
+                return Ok(segment.with_rows(rows));
+            }
             for frame in pass.frames(segment, &[], BATCH_ROWS)? {
                 let (frame, positions) = frame?;
                 // If a key cannot be computed, the DTP itself will find the row at fault.

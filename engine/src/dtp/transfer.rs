@@ -51,9 +51,13 @@ pub struct Transfer<'a> {
 impl Transfer<'_> {
     pub fn run(&self) -> Result<Moved> {
         let (route, feeds) = (self.route, &self.job.feeds);
+        let rows = feeds.iter().map(|feed| feed.segment.len()).sum();
         for feed in feeds.iter().dedup_by(|a, b| a.earlier == b.earlier) {
-            // Reads the lookups once, before the threads would each do so.
-            route.pass(self.job, feed, Goal::Keys)?;
+            route
+                .pass(self.job, feed, Goal::Keys)?
+                .indexes
+                .iter()
+                .try_for_each(|index| index.prepare_for(rows))?;
         }
         let sizes = feeds.iter().enumerate().map(|(index, feed)| (index..index + 1, feed.segment.len()));
         let bundles = sizes.coalesce(|(a, rows), (b, more)| match rows + more <= self.bundle_rows() {

@@ -6,6 +6,7 @@ mod folder;
 mod grain;
 mod read;
 mod segment;
+mod sought;
 mod writer;
 
 pub use file::DataFile;
@@ -13,4 +14,5 @@ pub use folder::{Folder, Pin};
 pub use grain::Grain;
 pub use read::{BATCH_ROWS, shed};
 pub use segment::{Layout, Reach, Segment, Segments, Slot, count, positions_where};
+pub use sought::Sought;
 pub use writer::{Heat, Writer};

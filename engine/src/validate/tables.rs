@@ -62,12 +62,15 @@ pub fn build(definitions: &Definitions, model: &mut Model, problems: &mut Vec<Pr
     model.tables = tables.into_iter().map(|(name, table)| (name, Arc::new(table))).collect();
 }
 
-/// The names of the fields that some key, partition or filter uses, and of those copied into them.
+/// The names of the fields that some key, partition, filter or lookup uses, and of those copied into them.
 fn pruning_names(definitions: &Definitions) -> HashSet<String> {
     let stores = definitions.stores.values();
     let keys = stores.flat_map(|store| store.key.iter().flat_map(|key| key.iter()).chain(&store.partition));
     let filtered = definitions.dtps.values().flat_map(|dtp| dtp.filter.keys());
-    let mut names: HashSet<String> = keys.chain(filtered).map(|name| name.to_lowercase()).collect();
+    let lookups = definitions.dtps.values().flat_map(|dtp| dtp.lookup.values());
+    let matched = lookups.flat_map(|lookup| lookup.on.values()).map(|value| &value.0);
+    let mut names: HashSet<String> =
+        keys.chain(filtered).chain(matched).map(|name| name.trim().to_lowercase()).collect();
     let transforms = definitions.dtps.values().flat_map(|dtp| &dtp.transform);
     let copied = transforms
         .filter(|(target, _)| names.contains(&target.to_lowercase()))
