@@ -126,7 +126,9 @@ impl Transfer<'_> {
                 };
                 moved.count += rows.len();
                 let copy = self.copy(&feed.segment, rows);
-                if self.writer.grain().is_dense(&copy) {
+                let is_mixed = self.cuts_partitions()
+                    && self.writer.would_cut(&program.target, &copy, copy.len() as usize);
+                if self.writer.grain().is_dense(&copy) && !is_mixed {
                     moved
                         .segments
                         .extend(self.write(&std::mem::take(&mut batches))?.into_iter().chain([copy]));
@@ -189,8 +191,22 @@ impl Transfer<'_> {
         Segment { file: Arc::clone(&source.file), rows, layout: Arc::new(layout) }
     }
 
-    fn write(&self, batches: &[RecordBatch]) -> Result<Option<Segment>> {
-        self.writer.write(&self.columns(), batches, Heat::Hot)
+    fn write(&self, batches: &[RecordBatch]) -> Result<Vec<Segment>> {
+        let (target, columns) = (&self.route.program.target, self.columns());
+        if self.cuts_partitions() {
+            return self.writer.write_cut(
+                target,
+                &columns,
+                &concat_batches(&schema(&columns), batches)?,
+                Heat::Hot,
+            );
+        }
+        Ok(self.writer.write(&columns, batches, Heat::Hot)?.into_iter().collect())
+    }
+
+    /// Reports read a staging store's requests themselves. Other stores are cut as they are activated.
+    fn cuts_partitions(&self) -> bool {
+        self.route.dtp.appends() && self.route.program.target.partition.is_some()
     }
 
     /// With [`Self::columns`] or, for a datamart, the columns of its fold.

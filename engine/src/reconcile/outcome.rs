@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use datafusion::arrow::{
     array::{ArrayRef, RecordBatch, UInt32Array},
-    compute::{SortColumn, lexsort_to_indices, partition, take_record_batch},
+    compute::{SortColumn, lexsort_to_indices, take_record_batch},
 };
 use itertools::Itertools;
 use roaring::RoaringBitmap;
@@ -12,9 +12,9 @@ use roaring::RoaringBitmap;
 use super::{IMAGE_ORDER, Input, Job, Reconciled, Role, Scope, gather::Slice};
 use crate::{
     error::Result,
-    fold::{Fold, take_rows},
+    fold::Fold,
     mode::RecordMode,
-    storage::{Heat, Segment},
+    storage::{Heat, Segment, partitions},
 };
 
 /// Where a row lies.
@@ -82,11 +82,6 @@ fn bitmap(positions: impl Iterator<Item = u32>) -> RoaringBitmap {
 }
 
 impl Job<'_> {
-    /// A partition with fewer rows than this shares a file with its neighbours.
-    fn partition_rows(&self) -> usize {
-        self.writer.grain().fraction(128)
-    }
-
     /// Whether to refer to `rows` rows of a slice where they are. A few rows of a large file would
     /// make every reader pass over the rest.
     fn worth_referring_to(&self, slice: &Slice, rows: usize) -> bool {
@@ -97,17 +92,11 @@ impl Job<'_> {
     /// Whether `rows` rows of a slice become active in their own file.
     pub(super) fn stays_in_place(&self, slice: &Slice, rows: usize) -> bool {
         let input = &self.inputs[slice.input];
-        let mixes_partitions = || {
-            let table = self.form.table;
-            table.partition.is_some()
-                && slice.in_range >= 2 * self.partition_rows()
-                && input.segment.partition(table).is_none()
-        };
         // Rewriting scattered rows puts the store in key order, which later nights gain from.
         !matches!(self.scope, Scope::Rewrite(_))
             && input.scattered.is_none()
             && self.worth_referring_to(slice, rows)
-            && !mixes_partitions()
+            && !self.writer.would_cut(self.form.table, &input.segment, slice.in_range)
     }
 
     pub(super) fn carry_out(
@@ -190,15 +179,7 @@ impl Job<'_> {
         let mut rows = fold.result(&arrivals.iter().map(|arrival| arrival.group).collect_vec())?;
         let mut images = arrivals.iter().map(|arrival| arrival.image).collect_vec();
         let table = self.form.table;
-        let mut partitions = table
-            .partition
-            .map(|partition| {
-                let column =
-                    self.form.columns.iter().position(|column| *column == table.fields[partition.field]);
-                partition.of(rows.column(column.unwrap_or_default()))
-            })
-            .transpose()?;
-
+        let partitions = partitions(table, self.form.stored(), &rows)?;
         let (sorted_keys, heat) = match self.scope {
             Scope::Rewrite(heat) => (self.form.keys, *heat),
             _ => (0, Heat::Hot),
@@ -209,30 +190,18 @@ impl Job<'_> {
             let order = lexsort_to_indices(&sort_by, None)?;
             rows = take_record_batch(&rows, &order)?;
             images = order.values().iter().map(|&row| images[row as usize]).collect();
-            partitions = partitions.map(|values| take_rows(&values, &order)).transpose()?;
         }
 
-        let runs = match partitions {
-            Some(values) => partition(&[values])?.ranges(),
-            None => std::iter::once(0..rows.num_rows()).collect(),
+        let with_images = |segment: Segment| {
+            let own = images.drain(..segment.len() as usize).collect();
+            (segment, own)
         };
-        let files = runs.into_iter().map(|run| (run.len() < self.partition_rows(), run)).coalesce(|a, b| {
-            match (a, b) {
-                ((true, a), (true, b)) => Ok((true, a.start..b.end)),
-                apart => Err(apart),
-            }
-        });
-        let mut written = Vec::new();
-        for (_, run) in files {
-            let length = run.len().div_ceil((run.len() / self.writer.grain().file_rows).max(1));
-            for start in run.clone().step_by(length) {
-                let end = run.end.min(start + length);
-                let segment =
-                    self.writer.write(self.form.stored(), &[rows.slice(start, end - start)], heat)?;
-                written.extend(segment.map(|segment| (segment, images[start..end].to_vec())));
-            }
-        }
-        Ok(written)
+        Ok(self
+            .writer
+            .write_cut(table, self.form.stored(), &rows, heat)?
+            .into_iter()
+            .map(with_images)
+            .collect())
     }
 }
 

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::check_renames;
 use crate::{
-    definition::{Definitions, FieldDef, Names, PsaDef, StoreDef, StoreType},
+    definition::{Definitions, FieldDef, Names, PsaDef, StoreDef, StoreType, UpdateRule},
     field::FieldType,
     mode::DeltaProcess,
     model::Model,
@@ -164,8 +164,8 @@ impl Builder<'_> {
         table
     }
 
-    /// A datamart's key figures are its sums. Other stores take them from their `like` or, to show
-    /// images as they came, from what feeds them.
+    /// What is summed, and those of the store's `like`. A staging store also takes its feeders', to
+    /// show images as they came.
     fn implied_figures(&self, table: &Table, like: Option<&Table>) -> Vec<usize> {
         let inherited = like
             .iter()
@@ -183,7 +183,15 @@ impl Builder<'_> {
                 .filter(|(name, _)| name.eq_ignore_ascii_case(&dtp.from))
                 .flat_map(|(_, names)| names.iter().flat_map(|names| names.iter()))
         });
-        let names: HashSet<String> = inherited.chain(declared.map(|name| name.to_lowercase())).collect();
+        let updates = self
+            .definitions
+            .dtps
+            .values()
+            .filter(|dtp| dtp.to.eq_ignore_ascii_case(&table.name))
+            .flat_map(|dtp| &dtp.update);
+        let summed = updates.filter(|(_, rule)| **rule == UpdateRule::Sum).map(|(name, _)| name);
+        let names: HashSet<String> =
+            inherited.chain(declared.chain(summed).map(|name| name.to_lowercase())).collect();
         let is_figure = |field: &Column| {
             field.field_type().is_number() && (table.is(StoreType::Datamart) || names.contains(&field.name))
         };
@@ -299,15 +307,5 @@ fn check_store(table: &Table, def: &StoreDef, problems: &mut Vec<Problem>) {
     if def.unique && (store_type == StoreType::Datamart || no_key) {
         problems
             .push(Problem::new("only a keyed store that is no datamart can be `unique`").under(&["unique"]));
-    }
-    if def.partition.is_some() && store_type == StoreType::Staging && no_key {
-        let problem = Problem::new(format!(
-            "`{name}` keeps rows in the order they came, so it cannot sort them into partitions"
-        ));
-        problems.push(
-            problem
-                .help("give it a `key`, or leave `partition` out: files outside a filter are skipped anyway")
-                .under(&["partition"]),
-        );
     }
 }

@@ -66,7 +66,7 @@ stores:
   items: {{like: sales, key: [k], snapshot: {snapshot}, allow_shrink: true, partition: {partition}}}
   staged: {{type: staging, like: sales, snapshot: {replaces}, allow_shrink: true}}
   again: {{like: sales, key: [k], snapshot: {replaces}, allow_shrink: true}}
-  journal: {{type: staging, like: items}}
+  journal: {{type: staging, like: items, partition: {partition}}}
   mirror: {{like: items, key: [k]}}
   regions: {{like: places, key: [g]}}
   by_region: {{fields: {{region: int, k: int, v: int}}, key: [region, k]}}
