@@ -9,7 +9,7 @@ use super::{
     route::{Job, Route},
 };
 use crate::{
-    definition::{Init, RequestChoice},
+    definition::{Init, RequestChoice, StoreType},
     error::{Error, Result},
     ids::ObjectId,
     ledger::{Cleaned, Ledger, Part, Place, Receipt, Request},
@@ -245,7 +245,8 @@ impl Route<'_> {
             .iter()
             .find(|(request, _)| request.cleaned == Some(Cleaned::Folded) && request.is_live());
         match folded {
-            Some(_) if self.dtp.sums() => return Ok(None),
+            // A datamart's rows give the same result in any order.
+            Some(_) if target.table.is(StoreType::Datamart) => return Ok(None),
             Some((request, _)) => {
                 return Err(target.cleaned_away(request.id, "must come after data that is fetched now"));
             }

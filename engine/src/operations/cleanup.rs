@@ -13,7 +13,7 @@ use crate::{
     engine::Engine,
     error::Result,
     ids::{CommitId, RequestId, SetId},
-    ledger::{Ledger, Receipt, Request},
+    ledger::{Ledger, Place, Receipt, Request},
     model::Dtp,
     report::{Report, counted},
     snapshot::Object,
@@ -83,7 +83,8 @@ impl Cleanup<'_> {
         self.report.rows += freed.iter().map(|id| object.requests[id].rows()).sum::<u64>();
         freed.iter().for_each(|id| object.request_mut(*id).drop_rows());
 
-        let folded = fold_into_base(self.draft, object, &self.settled)?;
+        let gap = self.first_gap(object)?;
+        let folded = fold_into_base(self.draft, object, &self.settled, gap.as_ref())?;
         let entries = self.free_log(object)?;
         self.forget_readings(object);
         if freed.len() + folded + entries > 0 {
@@ -99,6 +100,32 @@ impl Cleanup<'_> {
             ));
         }
         Ok(())
+    }
+
+    /// The first place of a deleted request's part that its DTP is going to fetch again.
+    fn first_gap(&self, store: &Object) -> Result<Option<Place>> {
+        let mut gaps = Vec::new();
+        for dtp in self
+            .draft
+            .context
+            .model
+            .dtps_into(&store.name)
+            .filter(|dtp| dtp.is_delta() && dtp.source.delivers())
+        {
+            let (id, source) =
+                (self.draft.dtp_id(dtp), self.draft.ledger(&self.draft.object_id(&dtp.source))?);
+            let fetched = fetched_places(store, &id, &source.id, dtp.def.once);
+            let due = source.deliveries().into_iter().filter(|(request, _)| request.cleaned.is_none());
+            let due: HashSet<_> =
+                due.map(|(_, part)| &part.place).filter(|place| !fetched.contains(place)).collect();
+            let parts = store.requests_of(&id, dtp.def.once).flat_map(|request| &request.parts);
+            gaps.extend(
+                parts
+                    .filter(|part| part.receipt.place().is_some_and(|place| due.contains(place)))
+                    .map(|part| part.place.clone()),
+            );
+        }
+        Ok(gaps.into_iter().min())
     }
 
     /// Each delta DTP from the object, with its target as it is and as an undo could make it.

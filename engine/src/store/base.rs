@@ -13,16 +13,21 @@ use crate::{
     error::Result,
     fold::Rules,
     ids::{RequestId, SetId},
-    ledger::{Cleaned, Origin, Part, Request},
+    ledger::{Cleaned, Origin, Part, Place, Request},
     reconcile::{Scope, reconcile},
     snapshot::Object,
     table::Kind,
 };
 
-/// Folds the longest start of the store's order that is `settled` and can no longer change. Counts
-/// the requests.
-pub fn fold_into_base(draft: &Draft<'_>, store: &mut Object, settled: &HashSet<RequestId>) -> Result<usize> {
-    let ids = foldable(draft, store, settled);
+/// Folds the longest start of the store's order that is `settled` and can no longer change, up to
+/// the `gap` that a DTP has yet to fill. Counts the requests.
+pub fn fold_into_base(
+    draft: &Draft<'_>,
+    store: &mut Object,
+    settled: &HashSet<RequestId>,
+    gap: Option<&Place>,
+) -> Result<usize> {
+    let ids = foldable(draft, store, settled, gap);
     let is_base = |id: &RequestId| matches!(store.requests[id].origin, Origin::Base { .. });
     let (old_base, requests): (Vec<RequestId>, Vec<RequestId>) = ids.iter().partition(|id| is_base(id));
     if requests.is_empty() {
@@ -79,7 +84,12 @@ pub fn fold_into_base(draft: &Draft<'_>, store: &mut Object, settled: &HashSet<R
     Ok(requests.len())
 }
 
-fn foldable(draft: &Draft<'_>, store: &Object, settled: &HashSet<RequestId>) -> HashSet<RequestId> {
+fn foldable(
+    draft: &Draft<'_>,
+    store: &Object,
+    settled: &HashSet<RequestId>,
+    gap: Option<&Place>,
+) -> HashSet<RequestId> {
     // A staging store's requests are what it passes on, and a snapshot's are all there to be replaced.
     if !store.table.is_keyed() || store.table.delivers() || store.table.snapshot {
         return HashSet::new();
@@ -109,22 +119,21 @@ fn foldable(draft: &Draft<'_>, store: &Object, settled: &HashSet<RequestId>) -> 
             && request.cleaned.is_none()
             && (request.is_live() || is_applied)
     };
-    let (mut fixed, mut others): (Vec<&Request>, Vec<&Request>) = store
+    let (mut fixed, others): (Vec<&Request>, Vec<&Request>) = store
         .requests
         .values()
         .filter(takes_part)
         .partition(|request| settled.contains(&request.id) && !can_change(request));
 
     // The fold must end before the first part that stays apart, and between requests.
-    while let Some(end) = others
-        .iter()
-        .flat_map(|request| request.parts.iter().map(|part| &part.place).chain([&request.place]))
-        .min()
-    {
-        let reaches_past = |request: &mut &Request| {
-            request.place >= *end || request.parts.iter().any(|part| part.place >= *end)
-        };
-        others = fixed.extract_if(.., reaches_past).collect();
+    let mut first_apart = others.into_iter().flat_map(places).chain(gap).min();
+    while let Some(end) = first_apart {
+        let reaching_past = fixed.extract_if(.., |request| places(request).any(|place| place >= end));
+        first_apart = reaching_past.flat_map(places).min();
     }
     fixed.iter().map(|request| request.id).collect()
+}
+
+fn places(request: &Request) -> impl Iterator<Item = &Place> {
+    request.parts.iter().map(|part| &part.place).chain([&request.place])
 }
