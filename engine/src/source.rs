@@ -51,6 +51,10 @@ pub trait Intake: Send + Sync {
     fn deliver(&mut self, delivery: Delivery) -> Result<RequestId>;
 }
 
+/// The text that stands for a value which the source left out as unchanged, as Debezium does with
+/// long ones. In a keyed store, the field keeps its old value.
+pub const UNAVAILABLE: &str = "__debezium_unavailable_value";
+
 pub const STRETCH_ROWS: usize = 256 * 1024;
 
 pub trait StretchWriter: Send {

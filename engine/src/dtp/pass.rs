@@ -17,10 +17,10 @@ use crate::{
     definition::StoreType,
     error::{Error, Result},
     fit::fit,
-    fold::Style,
+    fold::{Style, unavailable},
     mode::RecordMode,
     selection::Selection,
-    source::Fault,
+    source::{Fault, UNAVAILABLE},
     sql::{Expression, Frame},
     storage::{Segment, positions_where},
     table::{Column, batch, schema},
@@ -199,7 +199,7 @@ impl Pass<'_> {
                     Ok(new_null_array(&field_type.arrow(), frame.rows))
                 }
                 Some(field) if field.field_type() == field_type => value.evaluate(frame),
-                _ => value.evaluate(frame).and_then(|values| fit(&values, field_type)),
+                _ => known_inputs(value, frame).and_then(|()| fit(&value.evaluate(frame)?, field_type)),
             };
             rows.outputs.push(values.map_err(during(&format!("`{}`", column.spelling)))?);
         }
@@ -253,10 +253,22 @@ impl Pass<'_> {
 
 /// Where a condition is true, and where it is not NULL.
 fn truth(condition: &Expression, frame: &Frame) -> Result<(BooleanBuffer, BooleanBuffer)> {
+    known_inputs(condition, frame)?;
     let result = condition.evaluate(frame)?;
     let known =
         result.nulls().map_or_else(|| BooleanBuffer::new_set(frame.rows), |nulls| nulls.inner().clone());
     Ok((result.as_boolean().values() & &known, known))
+}
+
+/// A value that the source left out can be kept, but nothing can be computed from it.
+fn known_inputs(expression: &Expression, frame: &Frame) -> Result<()> {
+    let mut inputs = expression.inputs.iter().filter_map(|&index| frame.columns[index].as_ref());
+    if inputs.any(|values| unavailable(values).is_some()) {
+        return Err(Error::Computation(format!(
+            "it reads `{UNAVAILABLE}`, which stands for an unchanged value; compute it in a DTP that reads the store"
+        )));
+    }
+    Ok(())
 }
 
 fn during(stage: &str) -> impl FnOnce(Error) -> Error {

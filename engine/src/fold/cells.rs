@@ -8,12 +8,12 @@ use datafusion::arrow::{
         Array, ArrayRef, AsArray, Decimal128Array, DynComparator, Float64Array, Int64Array, UInt32Array,
         make_comparator,
     },
-    buffer::{NullBuffer, ScalarBuffer},
+    buffer::{BooleanBuffer, NullBuffer, ScalarBuffer},
     compute::{SortOptions, take},
     datatypes::{ArrowNativeType, Decimal128Type, Float64Type, Int64Type},
 };
 
-use crate::{definition::UpdateRule, error::Result, field::FieldType};
+use crate::{definition::UpdateRule, error::Result, field::FieldType, source::UNAVAILABLE};
 
 /// How a row meets its key.
 #[derive(Clone, Copy)]
@@ -48,15 +48,33 @@ pub struct Picks {
     rows: Vec<u32>,
     /// The column, if a rule needs its values compared.
     compared: Option<(ArrayRef, DynComparator)>,
+    /// The rows that have no value to give, if there are any.
+    unavailable: Option<BooleanBuffer>,
+}
+
+/// Which of the values are [`UNAVAILABLE`], if any is.
+pub fn unavailable(values: &ArrayRef) -> Option<BooleanBuffer> {
+    let texts = values.as_string_view_opt()?;
+    // The low bits of a view are its length, which rules out nearly all.
+    let is = |row: usize| {
+        texts.views()[row] as u32 as usize == UNAVAILABLE.len()
+            && texts.is_valid(row)
+            && texts.value(row) == UNAVAILABLE
+    };
+    (0..texts.len()).any(is).then(|| BooleanBuffer::collect_bool(texts.len(), is))
 }
 
 impl Picks {
-    pub fn new(groups: usize, compared: Option<&ArrayRef>) -> Result<Self> {
+    pub fn new(
+        groups: usize,
+        compared: Option<&ArrayRef>,
+        unavailable: Option<BooleanBuffer>,
+    ) -> Result<Self> {
         let comparator = |values: &ArrayRef| {
             make_comparator(values, values, SortOptions::default())
                 .map(|compare| (Arc::clone(values), compare))
         };
-        Ok(Self { rows: vec![NO_ROW; groups], compared: compared.map(comparator).transpose()? })
+        Ok(Self { rows: vec![NO_ROW; groups], compared: compared.map(comparator).transpose()?, unavailable })
     }
 
     pub fn row(&self, group: usize) -> Option<usize> {
@@ -74,7 +92,8 @@ impl Picks {
                 values.is_valid(at.row) && standing.is_none_or(|row| compare(at.row, row) == wanted)
             })
         };
-        if at.takes(rule, beats) {
+        let keeps = !at.first && self.unavailable.as_ref().is_some_and(|rows| rows.value(at.row));
+        if !keeps && at.takes(rule, beats) {
             self.rows[at.group] = at.row as u32;
         }
     }

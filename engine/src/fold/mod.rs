@@ -7,8 +7,8 @@ mod rules;
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
-pub use cells::take_rows;
 use cells::{Meeting, Picks, Sums};
+pub use cells::{take_rows, unavailable};
 use datafusion::arrow::{
     array::{ArrayRef, AsArray, Int64Array, RecordBatch, UInt32Array},
     datatypes::Int64Type,
@@ -108,9 +108,11 @@ impl<'a> Fold<'a> {
             } else {
                 let compared =
                     rules.iter().any(|rule| matches!(rule, Some(UpdateRule::Min | UpdateRule::Max)));
-                let index = *shared.entry((rules, compared.then_some(column))).or_insert(self.picks.len());
+                let unavailable = cells::unavailable(values);
+                let own = (compared || unavailable.is_some()).then_some(column);
+                let index = *shared.entry((rules, own)).or_insert(self.picks.len());
                 if index == self.picks.len() {
-                    self.picks.push((column, Picks::new(groups, compared.then_some(values))?));
+                    self.picks.push((column, Picks::new(groups, compared.then_some(values), unavailable)?));
                 }
                 Cell::Picked(index)
             };

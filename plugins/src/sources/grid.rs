@@ -42,6 +42,7 @@ impl Span {
     }
 }
 
+#[derive(Clone)]
 pub struct Row {
     pub line: u64,
     /// Where the grid's text has the row. Empty if the row was not written as text.

@@ -1,7 +1,5 @@
 //! Sources: their definitions, and the readers that hand their rows to the engine.
 
-#![expect(dead_code, reason = "typed formats use the rest")]
-
 mod definition;
 mod file;
 mod grid;

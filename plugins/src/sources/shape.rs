@@ -34,7 +34,7 @@ pub struct Placing {
     pub places: Vec<Option<usize>>,
     pub names: Vec<String>,
     /// A wanted column that the header has twice.
-    twice: Option<usize>,
+    pub twice: Option<usize>,
 }
 
 /// The form in which names are compared.

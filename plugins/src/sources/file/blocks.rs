@@ -59,7 +59,7 @@ impl<'a> Blocks<'a> {
         let text = Decoded::new(input.open()?, reading.def.encoding.map(|encoding| encoding.0));
         let text = text.map_err(|cause| input.unreadable(cause))?;
         let mut blocks = Self { reading, text, pending: Vec::new(), line: 1, offset: 0, has_ended: false };
-        blocks.fill(reading.head_bytes())?;
+        blocks.fill(reading.block_bytes)?;
         Ok(blocks)
     }
 

@@ -12,8 +12,11 @@ use super::{
     blocks::BLOCK_BYTES,
     csv,
     input::Input,
+    json,
     options::Format,
+    parquet,
     reading::{Outcome, Reading},
+    xlsx,
 };
 use crate::sources::{SourceDef, rows::Pass, sample::Sample, shape::Shape};
 
@@ -27,7 +30,6 @@ pub struct Reader<'a> {
     pub def: &'a SourceDef,
     pub shape: &'a Shape,
     pub intake: &'a dyn Intake,
-    pub block_bytes: usize,
 }
 
 /// The part of a file that was loaded before, and is to be passed over.
@@ -37,11 +39,7 @@ pub struct Loaded<'a> {
     pub spellings: &'a Settled,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(def: &'a SourceDef, shape: &'a Shape, intake: &'a dyn Intake) -> Self {
-        Self { def, shape, intake, block_bytes: BLOCK_BYTES }
-    }
-
+impl Reader<'_> {
     /// Writes the file's rows to stretches. They are compared with the `earlier` sample, if any.
     pub fn read(
         &self,
@@ -52,18 +50,15 @@ impl<'a> Reader<'a> {
         let format = self.def.format.unwrap_or_else(|| Format::of(&input.name));
         let (read, unit): (fn(&Reading<'_>) -> Result<Outcome>, _) = match format {
             Format::Csv => (csv::read, "line"),
-            _ => {
-                return Err(Error::refused(
-                    format!("{} is not delimited text", input.name),
-                    "export it as CSV",
-                ));
-            }
+            Format::Jsonl | Format::Debezium => (json::read, "line"),
+            Format::Parquet => (parquet::read, "row"),
+            Format::Xlsx => (xlsx::read, "row"),
         };
         let sheet = self.def.sheet.as_ref().map(|sheet| sheet.text(self.intake.variables())).transpose();
         let sheet = sheet.map_err(|cause| Error::refused(cause, "correct the source's `sheet`"))?;
         let pass = |spellings: &[Spellings], intake: Option<&dyn Intake>| {
             let pass = Pass { shape: self.shape, file: &input.name, unit, spellings, intake, earlier };
-            let block_bytes = if intake.is_some() { self.block_bytes } else { TRIAL_BYTES };
+            let block_bytes = if intake.is_some() { BLOCK_BYTES } else { TRIAL_BYTES };
             let (sheet, resume) = (sheet.as_deref(), loaded.map(|loaded| loaded.text_bytes));
             input.steady(read(&Reading { def: self.def, input, pass, sheet, resume, block_bytes }))
         };

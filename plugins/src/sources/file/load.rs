@@ -154,7 +154,7 @@ impl<'a> Load<'a> {
             (Sample::default(), self.memory.of(&input.name).filter(|old| old.selection == selection));
         let earlier = old.map_or(&none, |old| &old.sample);
         let loaded: Option<Loaded<'_>> = after.and_then(|(old, extent)| old.up_to(extent));
-        let reader = Reader::new(self.def, self.shape, &*self.intake);
+        let reader = Reader { def: self.def, shape: self.shape, intake: &*self.intake };
         let (outcome, spellings) = reader.read(input, loaded, adds_up.then_some(earlier))?;
 
         let (tally, mut notes) = (outcome.tally, outcome.notes);

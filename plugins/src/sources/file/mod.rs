@@ -5,13 +5,17 @@ mod csv;
 mod decode;
 mod formats;
 mod input;
+mod json;
 mod known;
 mod listing;
 mod load;
 mod options;
+mod parquet;
 mod reading;
+mod seekable;
 mod table;
 mod workers;
+mod xlsx;
 
 use std::path::{Path, PathBuf};
 

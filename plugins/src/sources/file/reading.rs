@@ -10,9 +10,6 @@ use crate::sources::{
     shape::listed,
 };
 
-/// A header is looked for in at least so many bytes.
-const MIN_HEAD_BYTES: usize = 4096;
-
 pub struct Reading<'a> {
     pub def: &'a SourceDef,
     pub input: &'a Input,
@@ -21,12 +18,6 @@ pub struct Reading<'a> {
     /// In a file that has grown, how much of its text was loaded before.
     pub resume: Option<u64>,
     pub block_bytes: usize,
-}
-
-impl Reading<'_> {
-    pub fn head_bytes(&self) -> usize {
-        self.block_bytes.max(MIN_HEAD_BYTES)
-    }
 }
 
 /// How far a file has been read.
