@@ -23,7 +23,9 @@ pub enum Actor {
     Step { run: RunId, key: String },
     /// A person. The commit is listed in `sys.audit`.
     Person { user: String, command: String },
-    /// Someone who only looks: an operation does its work and reports, but commits nothing.
+    /// A dry run: the operation does its work, files included, and reports, but commits nothing.
+    Rehearsal,
+    /// Someone who only reads.
     Onlooker,
 }
 

@@ -127,7 +127,7 @@ impl<'a> Draft<'a> {
             .any(|new| self.names.iter().any(|old| (old.space, &old.id) == (new.space, &new.id)));
         let idle =
             commit.changes.is_empty() && commit.amendments.is_empty() && commit.undone.is_empty() && !renames;
-        if idle || *commit.actor == Actor::Onlooker {
+        if idle || matches!(commit.actor, Actor::Rehearsal | Actor::Onlooker) {
             return Ok(report);
         }
 

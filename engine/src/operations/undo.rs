@@ -20,15 +20,16 @@ use crate::{
 };
 
 impl Engine {
-    /// With `cascade`, also reverses whatever has built on the run since.
-    pub fn undo(&self, context: Context<'_>, run: RunId, cascade: bool) -> Result<Report> {
+    /// `family` is a run, then the runs that its steps started. With `cascade`, also reverses whatever has built on the run since.
+    pub fn undo(&self, context: Context<'_>, family: &[RunId], cascade: bool) -> Result<Report> {
+        let run = family.first().copied().unwrap_or_default();
         self.change_any(context, |draft| {
-            let commits = entangled(&draft, run)?;
+            let commits = entangled(&draft, run, family)?;
             let name = |commit: &Commit| match (commit.run, &commit.command) {
                 (Some(run), _) => format!("run {run}"),
                 (None, command) => format!("`{}`", command.as_deref().unwrap_or_default()),
             };
-            let others = commits.iter().filter(|commit| commit.run != Some(run)).map(name).unique().join(", ");
+            let others = commits.iter().filter(|commit| !is_of(commit, family)).map(name).unique().join(", ");
             if !others.is_empty() && !cascade {
                 return Err(Error::refused(
                     format!("later work has built on run {run}: {others}"),
@@ -63,16 +64,20 @@ impl Engine {
     }
 }
 
+fn is_of(commit: &Commit, family: &[RunId]) -> bool {
+    commit.run.is_some_and(|run| family.contains(&run))
+}
+
 /// The run's commits, and all later ones that wrote the same objects or fetched from the PSAs it
 /// loaded, with the rest of their runs. What follows a store gets a correction instead.
-fn entangled(draft: &Draft<'_>, run: RunId) -> Result<Vec<Commit>> {
-    let mut runs = BTreeSet::from([run]);
+fn entangled(draft: &Draft<'_>, run: RunId, family: &[RunId]) -> Result<Vec<Commit>> {
+    let mut runs = BTreeSet::from_iter(family.iter().copied());
     let mut is_psa = BTreeMap::new();
     loop {
         let since: Vec<Vec<Commit>> =
             runs.iter().map(|run| draft.catalog().commits_since(*run)).try_collect()?;
         let all = since.into_iter().max_by_key(Vec::len).unwrap_or_default();
-        let was_undone = all.iter().any(|commit| commit.run == Some(run) && commit.effect == Effect::Undone);
+        let was_undone = all.iter().any(|commit| is_of(commit, family) && commit.effect == Effect::Undone);
         let (mut written, mut taken) = (BTreeSet::new(), Vec::new());
         for commit in all.into_iter().filter(|commit| commit.effect == Effect::Change) {
             let builds_on = commit.wrote.iter().any(|object| written.contains(object))
@@ -89,7 +94,7 @@ fn entangled(draft: &Draft<'_>, run: RunId) -> Result<Vec<Commit>> {
                 taken.push(commit);
             }
         }
-        if !taken.iter().any(|commit| commit.run == Some(run)) {
+        if !taken.iter().any(|commit| is_of(commit, family)) {
             let state = if was_undone { "has been undone already" } else { "changed no data" };
             return Err(Error::refused(
                 format!("run {run} {state}"),

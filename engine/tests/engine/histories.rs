@@ -316,7 +316,7 @@ impl History {
     }
 
     fn undo(&mut self, run: i64) -> bool {
-        let result = self.warehouse.by_hand(|engine, context| engine.undo(context, RunId(run), false));
+        let result = self.warehouse.by_hand(|engine, context| engine.undo(context, &[RunId(run)], false));
         let changed_nothing =
             result.as_ref().is_err_and(|refusal| refusal.to_string().contains("changed no data"));
         changed_nothing || self.done(format!("undo {run}"), result).is_some()
