@@ -189,18 +189,19 @@ impl Fill<'_> {
         cells: impl Iterator<Item = (u64, Cell<'a>)>,
         read: impl Fn(Cell<'a>, &mut Evidence) -> Result<Option<T>, Flaw>,
     ) {
-        let start = values.len();
-        values.extend(cells.enumerate().map(|(index, (line, cell))| {
+        for (index, (line, cell)) in cells.enumerate() {
             (self.evidence.line, self.evidence.assuming) = (line, false);
-            let value = read(cell, self.evidence).unwrap_or_else(|flaw| {
-                self.refuse(index, cell, flaw);
-                None
-            });
-            value.unwrap_or_else(|| {
-                self.nulls.push(start + index);
-                T::default()
-            })
-        }));
+            match read(cell, self.evidence) {
+                Ok(Some(value)) => values.push(value),
+                other => {
+                    self.nulls.push(values.len());
+                    values.push(T::default());
+                    if let Err(flaw) = other {
+                        self.refuse(index, cell, flaw);
+                    }
+                }
+            }
+        }
     }
 
     #[cold]
@@ -286,6 +287,11 @@ fn instant(
             (None, None) => Unit::of(count, of_day, text, evidence)?,
         };
         return unit.micros(count, round).map(Some);
+    }
+    if let (Cell::Written(text), None, false) = (cell, pattern, of_day)
+        && let Some(micros) = moment::usual_timestamp(text)
+    {
+        return Ok(Some(micros));
     }
     let read = spelled(cell, evidence, |text, evidence| match pattern {
         // A typed date is plain whatever the format, but a typed number such as 31012027 is not.

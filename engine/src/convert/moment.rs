@@ -1,6 +1,6 @@
 //! Dates, times and timestamps in their usual spellings. All are read as microseconds since 1970.
 
-use chrono::{Month, NaiveDate};
+use chrono::Month;
 
 use super::{
     flaw::Flaw,
@@ -58,8 +58,14 @@ pub(super) fn is_initial(text: &str) -> bool {
     text.contains('0') && text.bytes().all(|byte| b"0 .,:/-T".contains(&byte))
 }
 
-/// Reads a date with or without a time. Without `evidence`, day and month must show their order.
+/// The short way for nearly all cells. Where it fails, [`timestamp`] reads the text or says why not.
 #[inline(always)]
+pub(super) fn usual_timestamp(text: &str) -> Option<i64> {
+    let (date, rest) = padded_date(text.as_bytes())?;
+    on_date(date, rest, false).ok()
+}
+
+/// Reads a date with or without a time. Without `evidence`, day and month must show their order.
 pub(super) fn timestamp(text: &str, round: bool, evidence: Option<&mut Evidence>) -> Result<i64, Flaw> {
     let (date, rest) = match padded_date(text.as_bytes()) {
         Some(found) => found,
@@ -79,14 +85,30 @@ pub(super) fn time(text: &str, round: bool) -> Result<i64, Flaw> {
 
 #[inline(always)]
 fn on_date([year, month, day]: [u32; 3], rest: &[u8], round: bool) -> Result<i64, Flaw> {
-    let date = NaiveDate::from_ymd_opt(year.cast_signed(), month, day).filter(|_| year > 0);
-    let midnight = i64::from(date.ok_or(Flaw::NoSuchDay)?.to_epoch_days()) * DAY;
+    let midnight = epoch_days(year, month, day).ok_or(Flaw::NoSuchDay)? * DAY;
     let (micros, offset) = match rest {
         [] => (0, 0),
         [b'T' | b't' | b' ' | b'_' | b',', time @ ..] => clock(time.trim_ascii_start(), round)?,
         time => clock(time, round)?,
     };
     Ok(midnight + micros - offset)
+}
+
+/// chrono's two calls for this cannot be inlined, and took a tenth of the time to read a file.
+#[inline(always)]
+fn epoch_days(year: u32, month: u32, day: u32) -> Option<i64> {
+    const LENGTHS: [u32; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+    let is_leap = || year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
+    if year == 0
+        || day == 0
+        || (day > *LENGTHS.get(month as usize)? && !(month == 2 && day == 29 && is_leap()))
+    {
+        return None;
+    }
+    // Years that start in March have their leap day last.
+    let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
+    let days = 365 * year + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day;
+    Some(i64::from(days) - 719_469)
 }
 
 #[inline(always)]

@@ -133,6 +133,14 @@ impl<'a> Grid<'a> {
         place.map_or(Span::default(), |place| self.spans[row * self.width + place])
     }
 
+    /// The cells at a place, each with its line.
+    pub fn column(&self, place: Option<usize>) -> Cells<'_> {
+        match place.and_then(|place| self.spans.get(place..)) {
+            Some(spans) => Cells { grid: self, rows: self.rows.iter(), spans, step: self.width, at: 0 },
+            None => Cells { grid: self, rows: self.rows.iter(), spans: &[], step: 0, at: 0 },
+        }
+    }
+
     /// A row as it was written or, failing that, its cells.
     pub fn row_text(&self, row: usize) -> String {
         match &self.text[self.rows[row].range.clone()] {
@@ -144,3 +152,33 @@ impl<'a> Grid<'a> {
         }
     }
 }
+
+/// A type of its own, since the compiler declines to inline a closure into the loop of every field type.
+pub struct Cells<'a> {
+    grid: &'a Grid<'a>,
+    rows: std::slice::Iter<'a, Row>,
+    spans: &'a [Span],
+    step: usize,
+    at: usize,
+}
+
+impl<'a> Iterator for Cells<'a> {
+    type Item = (u64, Cell<'a>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let line = self.rows.next()?.line;
+        let cell = match self.spans.get(self.at) {
+            Some(span) => self.grid.read(*span),
+            None => Cell::Null,
+        };
+        self.at += self.step;
+        Some((line, cell))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.rows.size_hint()
+    }
+}
+
+impl ExactSizeIterator for Cells<'_> {}

@@ -128,9 +128,7 @@ impl<'a> Rows<'a> {
         };
         for (index, (column, name)) in self.columns.iter_mut().zip(shape.fields.keys()).enumerate() {
             if ready.get(index).is_none_or(Option::is_none) {
-                let (rows, place) = (grid.rows.iter().enumerate(), places[index]);
-                let cells = rows.map(|(index, row)| (row.line, grid.read(grid.span(index, place))));
-                column.extend(cells, |row, reason| refuse(row, index, name, reason));
+                column.extend(grid.column(places[index]), |row, reason| refuse(row, index, name, reason));
             }
         }
         let letters = shape.fields.len();

@@ -107,7 +107,8 @@ impl<'a> Blocks<'a> {
         let input = self.reading.input;
         while !self.has_ended && self.pending.len() < bytes {
             let mut filled = self.pending.len();
-            let room = (bytes - filled).min(input.likely_bytes() as usize).max(64) + CHARACTER_BYTES;
+            let room =
+                (bytes - filled).min(filled.max(input.likely_bytes() as usize)).max(64) + CHARACTER_BYTES;
             self.pending.reserve_exact(room);
             self.pending.resize(filled + room, 0);
             while !self.has_ended && self.pending.len() - filled >= CHARACTER_BYTES {
