@@ -100,6 +100,8 @@ pub(crate) trait Services: Send + Sync {
 /// One attempt at one step.
 pub struct StepContext {
     pub run: Arc<Run>,
+    /// The outermost of its parents, or else the run itself.
+    pub origin: Arc<Run>,
     pub step: String,
     pub attempt: u32,
     /// The same only for an attempt that takes over from one which a crash cut short.

@@ -6,7 +6,7 @@ use std::{
 };
 
 use chrono::{Datelike, Days, NaiveDate};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{problem::Problem, record::RunId, span::DateOffset};
 
@@ -66,14 +66,34 @@ impl<'a> Piece<'a> {
 }
 
 /// The variables of one run.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Variables {
     pub date: NaiveDate,
     pub run: RunId,
+    /// The parameters that were given. They are plain values.
     pub params: Params,
+    /// Resolved when used, so that what they take from the environment is never stored.
+    pub defaults: Params,
 }
 
 impl Variables {
+    /// With no parameters.
+    pub fn plain(run: RunId, date: NaiveDate) -> Self {
+        Self { date, run, params: Params::new(), defaults: Params::new() }
+    }
+
+    pub fn param_names(&self) -> impl Iterator<Item = &String> {
+        self.params.keys().chain(self.defaults.keys().filter(|name| !self.params.contains_key(*name)))
+    }
+
+    pub fn param(&self, name: &str) -> Result<String, Problem> {
+        match (self.params.get(&name.to_lowercase()), self.defaults.get(&name.to_lowercase())) {
+            (Some(given), _) => Ok(given.clone()),
+            (None, Some(default)) => Self::plain(self.run, self.date).text(default),
+            (None, None) => Err(Problem::unknown("parameter", name, self.param_names()).help("list it under the chain's `params`")),
+        }
+    }
+
     /// Whether `variable` is meant to be one of ours, be it right or wrong.
     pub fn claims(variable: &str) -> bool {
         let name = leading_name(variable.trim());
@@ -98,11 +118,7 @@ impl Variables {
             });
         }
         if let Some(name) = variable.strip_prefix("params.").map(str::trim) {
-            let value = self.params.get(&name.to_lowercase());
-            return value.cloned().map(Value::Text).ok_or_else(|| {
-                Problem::unknown("parameter", name, self.params.keys())
-                    .help("list it under the chain's `params`")
-            });
+            return self.param(name).map(Value::Text);
         }
         if variable.trim_end() == "run" {
             return Ok(Value::Int(self.run.0));

@@ -1,3 +1,13 @@
-//! What a step can do: data steps and sources.
+//! What a step can do. This crate joins the two below it: it implements the steps of `chains` with the
+//! operations of `engine`, and the sources of `engine` with files.
 
+mod bridge;
+pub mod files;
+pub mod process;
+pub mod shell;
 pub mod sources;
+pub mod steps;
+mod warehouse;
+
+pub use bridge::{RunVariables, chain_problem, counted, summary};
+pub use warehouse::{State, SystemTables, Warehouse};

@@ -122,6 +122,13 @@ impl Tables<'_> {
         self.runs("WHERE ended IS NULL ORDER BY id", [])
     }
 
+    pub fn origin_of(&self, mut run: Run) -> Result<Run> {
+        while let Some(parent) = self.runs("WHERE id = ?1", [run.parent])?.pop() {
+            run = parent;
+        }
+        Ok(run)
+    }
+
     pub fn unfinished_children(&self, parent: RunId) -> Result<Vec<Run>> {
         self.runs("WHERE parent = ?1 AND ended IS NULL", [parent])
     }

@@ -106,6 +106,7 @@ struct Driver<'a> {
     chain: &'a Chain,
     stop: &'a Signal,
     run: Arc<Run>,
+    origin: Arc<Run>,
     variables: Arc<Variables>,
     flow: Flow<'a>,
     records: HashMap<Firing, StepRecord>,
@@ -147,6 +148,7 @@ impl<'a> Driver<'a> {
             scope,
             chain,
             stop,
+            origin: Arc::new(scope.runner.history.read(|tables| tables.origin_of(run.clone()))?),
             run: Arc::new(run),
             variables,
             flow: Flow::new(&chain.dag),
@@ -271,6 +273,7 @@ impl<'a> Driver<'a> {
         let (id, time) = (run.id, run.created.timestamp_micros());
         StepContext {
             run: Arc::clone(run),
+            origin: Arc::clone(&self.origin),
             step: record.step.clone(),
             attempt: record.attempt,
             key: format!("{id}@{time}/{}/{}/{}", record.step, record.firing, record.generation),

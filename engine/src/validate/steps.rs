@@ -1,5 +1,7 @@
 //! The checks of data steps, for whoever knows the chains. Paths start inside the step.
 
+use datafusion::arrow::datatypes::DataType;
+
 use super::onlooker;
 use crate::{
     context::Host,
@@ -8,7 +10,8 @@ use crate::{
     problem::Problem,
     query::Planner,
     table::Table,
-    variables::Variables,
+    sql::Text,
+    variables::{Template, Variables},
 };
 
 pub struct StepChecks<'a> {
@@ -25,6 +28,17 @@ impl StepChecks<'_> {
 
     pub fn load(&self, source: &str, filter: &FilterDef) -> Result<(), Problem> {
         self.filter(filter, self.model.source(source)?)
+    }
+
+    /// A query that must give one true or false.
+    pub fn condition(&self, sql: &Template) -> Result<(), Problem> {
+        let planner = Planner::without_data(onlooker(self.model, self.variables, self.host));
+        let schema = planner.run(&Text::bind(sql, self.variables)?)?.schema();
+        match &schema.fields()[..] {
+            [field] if field.data_type().is_null() || *field.data_type() == DataType::Boolean => Ok(()),
+            _ => Err(Problem::new("the query does not give one true or false")
+                .help("compare its value, as in SELECT count(*) > 0 FROM …")),
+        }
     }
 
     pub fn delete_previous(&self, dtp: &str) -> Result<(), Problem> {

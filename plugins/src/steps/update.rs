@@ -1,0 +1,106 @@
+//! `update`: expands to every load, DTP and activation that some stores depend on.
+
+use std::{collections::HashMap, sync::Arc};
+
+use chains::{Problem, Step};
+use engine::{Kind, Table, definition::StoreType};
+use glob::Pattern;
+use serde::Deserialize;
+
+use super::{
+    activate::Activate,
+    dtp::RunDtp,
+    load::Load,
+    noop::Note,
+    site::{Member, Site, StepType},
+};
+use crate::warehouse::Warehouse;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Update {
+    /// A store or a view, or a pattern such as `sales_*`.
+    update: String,
+}
+
+impl StepType for Update {
+    fn argument(&self) -> Option<&str> {
+        Some(self.update.as_str()).filter(|name| !name.contains(['*', '?', '[']))
+    }
+
+    fn members(&self, warehouse: &Warehouse) -> Vec<Member> {
+        let mut expansion = Expansion { warehouse, members: Vec::new(), ready: HashMap::new() };
+        self.targets(warehouse).for_each(|table| drop(expansion.bring_up(table)));
+        expansion.members
+    }
+
+    fn build(&self, site: &Site) -> Result<Arc<dyn Step>, Problem> {
+        if self.targets(site.warehouse).next().is_none() {
+            let stores = site.warehouse.model.tables().filter(|table| table.kind != Kind::Psa);
+            return Err(Problem::unknown("store", &self.update, stores.map(|table| &table.name)).at("update"));
+        }
+        Ok(Arc::new(Note(None)))
+    }
+}
+
+impl Update {
+    fn targets<'a>(&self, warehouse: &'a Warehouse) -> impl Iterator<Item = &'a Arc<Table>> {
+        let pattern = Pattern::new(&self.update.to_lowercase()).unwrap_or_default();
+        warehouse.model.tables().filter(move |table| table.kind != Kind::Psa && pattern.matches(&table.name.to_lowercase()))
+    }
+}
+
+struct Expansion<'a> {
+    warehouse: &'a Warehouse,
+    members: Vec<Member>,
+    /// For each table, the members after which it is up to date.
+    ready: HashMap<String, Vec<usize>>,
+}
+
+impl Expansion<'_> {
+    fn bring_up(&mut self, table: &Table) -> Vec<usize> {
+        let name = table.name.clone();
+        if let Some(ready) = self.ready.get(&name) {
+            return ready.clone();
+        }
+        // A store that is looked up by its own feeders is read as it stands.
+        self.ready.insert(name.clone(), Vec::new());
+        let ready = match table.kind {
+            Kind::Psa => self.add(format!("load_{name}"), Load { load: name.clone(), ..Load::default() }, Vec::new()),
+            Kind::View => {
+                let sql = self.warehouse.views.get(&name).map_or("", |sql| &sql.0);
+                self.bring_up_all(sql.split(|c: char| !c.is_alphanumeric() && c != '_'))
+            }
+            Kind::Store(store_type) => {
+                // Feeders run in written order, so that it is always the same one that overwrites.
+                let mut fed = Vec::new();
+                for dtp in self.warehouse.model.dtps_into(&name) {
+                    let looked_up = dtp.def.lookup.values().map(|lookup| lookup.store.as_str());
+                    fed.extend(self.bring_up_all(looked_up.chain([dtp.source.name.as_str()])));
+                    fed = self.add(format!("dtp_{}", dtp.name), RunDtp { dtp: dtp.name.clone() }, fed);
+                }
+                match store_type {
+                    StoreType::Standard | StoreType::Staging if !table.key.is_empty() => {
+                        self.add(format!("activate_{name}"), Activate { activate: name.clone() }, fed)
+                    }
+                    _ => fed,
+                }
+            }
+        };
+        self.ready.insert(name, ready.clone());
+        ready
+    }
+
+    /// Names that are no table's are passed over.
+    fn bring_up_all<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> Vec<usize> {
+        let model = &self.warehouse.model;
+        names.filter_map(|name| model.table(name).ok()).flat_map(|table| self.bring_up(table)).collect()
+    }
+
+    fn add(&mut self, id: String, settings: impl StepType + 'static, mut after: Vec<usize>) -> Vec<usize> {
+        after.sort_unstable();
+        after.dedup();
+        self.members.push(Member { id, settings: Box::new(settings), after });
+        vec![self.members.len() - 1]
+    }
+}

@@ -1,0 +1,197 @@
+//! A project's data: its model and sources, and the engine that works on them.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use chains::{Outcome, Problem, StepContext, StepError, Variables};
+use engine::{
+    Actor, Context, Engine, Host, Model, Report, Template, arrow::array::RecordBatch, definition::Definitions,
+    source::Source,
+};
+use indexmap::IndexMap;
+use parking_lot::Mutex;
+
+use crate::{
+    bridge::{RunVariables, chain_problem, step_error, summary},
+    sources::SourceDef,
+};
+
+/// Supplies `sys.runs` and the like. Without `rows`, only the columns are wanted.
+pub trait SystemTables: Send + Sync {
+    fn table(&self, name: &str, rows: bool) -> engine::Result<Option<RecordBatch>>;
+}
+
+/// What outlives the edits of a project.
+pub struct State {
+    root: PathBuf,
+    folder: PathBuf,
+    system: Box<dyn SystemTables>,
+    writer: Mutex<Option<Arc<Engine>>>,
+    turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+}
+
+impl State {
+    /// `root` is the project's folder, and `folder` that of its state.
+    pub fn new(root: PathBuf, folder: PathBuf, system: Box<dyn SystemTables>) -> Arc<Self> {
+        Arc::new(Self { root, folder, system, writer: Mutex::default(), turns: Mutex::default() })
+    }
+
+    /// The engine is opened for writing by the first change, so only under the project's lock.
+    fn engine(&self, actor: &Actor) -> engine::Result<Arc<Engine>> {
+        let mut writer = self.writer.lock();
+        Ok(match &*writer {
+            Some(engine) => Arc::clone(engine),
+            None if *actor == Actor::Onlooker => Arc::new(Engine::read_only(&self.folder)),
+            None => Arc::clone(writer.insert(Arc::new(Engine::open(&self.folder)?))),
+        })
+    }
+}
+
+/// One version of a project's data definitions.
+pub struct Warehouse {
+    pub model: Model,
+    pub(crate) views: IndexMap<String, Template>,
+    /// By name in lower case.
+    sources: HashMap<String, SourceDef>,
+    state: Arc<State>,
+}
+
+/// The warehouse as the engine sees it.
+pub(crate) struct Surroundings<'a> {
+    pub warehouse: &'a Warehouse,
+    pub rows: bool,
+}
+
+impl Host for Surroundings<'_> {
+    fn source(&self, name: &str) -> engine::Result<Box<dyn Source + '_>> {
+        Ok(self.warehouse.source(name)?.open(name, self.warehouse.root(), false))
+    }
+
+    fn system_table(&self, name: &str) -> engine::Result<Option<RecordBatch>> {
+        self.warehouse.state.system.table(name, self.rows)
+    }
+}
+
+impl Warehouse {
+    /// It is fit to run only if there is no problem. `definitions` gets its sources from `sources`.
+    pub fn build(
+        state: Arc<State>,
+        sources: IndexMap<String, SourceDef>,
+        mut definitions: Definitions,
+        samples: Variables,
+    ) -> (Self, Vec<Problem>) {
+        let (samples, mut problems) = (RunVariables(samples), Vec::new());
+        for (name, source) in &sources {
+            problems.extend(source.check(&samples).into_iter().map(|problem| problem.under(&["sources", name])));
+            definitions.sources.insert(name.clone(), source.psa());
+        }
+        let sources = sources.into_iter().map(|(name, source)| (name.to_lowercase(), source)).collect();
+        let empty = Self { model: Model::default(), views: definitions.views.clone(), sources, state };
+        let (model, more) = Model::build(&definitions, &samples, &Surroundings { warehouse: &empty, rows: false });
+        (Self { model, ..empty }, problems.into_iter().chain(more).map(chain_problem).collect())
+    }
+
+    pub fn root(&self) -> &std::path::Path {
+        &self.state.root
+    }
+
+    pub(crate) fn source(&self, name: &str) -> Result<&SourceDef, engine::Problem> {
+        let missing = || engine::Problem::new(format!("there is no source `{name}`"));
+        self.sources.get(&name.to_lowercase()).ok_or_else(missing)
+    }
+
+    /// Calls the engine, and blocks. Any actor but an onlooker needs the project's lock.
+    pub fn operate<T>(
+        &self,
+        actor: &Actor,
+        variables: &Variables,
+        cancel: &AtomicBool,
+        operation: impl FnOnce(&Engine, Context<'_>) -> engine::Result<T>,
+    ) -> engine::Result<T> {
+        let (variables, host) = (RunVariables(variables.clone()), Surroundings { warehouse: self, rows: true });
+        let context = Context { model: &self.model, variables: &variables, host: &host, actor, cancel };
+        tokio::task::block_in_place(|| operation(&*self.state.engine(actor)?, context))
+    }
+
+    /// For a dry run.
+    pub(crate) fn look<T>(
+        &self,
+        variables: &Variables,
+        operation: impl FnOnce(&Engine, Context<'_>) -> engine::Result<T>,
+    ) -> Result<T, StepError> {
+        self.operate(&Actor::Onlooker, variables, &AtomicBool::new(false), operation).map_err(step_error)
+    }
+
+    /// Calls the engine on another thread, and passes a stop of the step on to it.
+    async fn apart<T: Send + 'static>(
+        self: &Arc<Self>,
+        step: &StepContext,
+        actor: Actor,
+        operation: impl FnOnce(&Engine, Context<'_>) -> engine::Result<T> + Send + 'static,
+    ) -> Result<T, StepError> {
+        struct Cancel(Arc<AtomicBool>);
+        impl Drop for Cancel {
+            fn drop(&mut self) {
+                self.0.store(true, Ordering::Relaxed);
+            }
+        }
+        let (warehouse, variables, cancel) = (Arc::clone(self), Arc::clone(&step.variables), Cancel(Arc::default()));
+        let flag = Arc::clone(&cancel.0);
+        let mut work = tokio::task::spawn_blocking(move || warehouse.operate(&actor, &variables, &flag, operation));
+        let joined = tokio::select! {
+            joined = &mut work => joined,
+            () = step.stopped() => {
+                drop(cancel);
+                work.await
+            }
+        };
+        match joined.map_err(tokio::task::JoinError::try_into_panic) {
+            Ok(result) => result.map_err(step_error),
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            Err(Err(_)) => Err(StepError::stopped()),
+        }
+    }
+
+    /// A step that only reads. On a stop it is left behind, as it has nothing to roll back.
+    pub(crate) async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        step: &StepContext,
+        operation: impl FnOnce(&Engine, Context<'_>) -> engine::Result<T> + Send + 'static,
+    ) -> Result<T, StepError> {
+        step.interruptible(self.apart(step, Actor::Onlooker, operation)).await
+    }
+
+    /// A step that changes `object`.
+    pub(crate) async fn change(
+        self: &Arc<Self>,
+        step: &StepContext,
+        object: &str,
+        operation: impl FnOnce(&Engine, Context<'_>) -> engine::Result<Report> + Send + 'static,
+    ) -> Result<Outcome, StepError> {
+        // The engine would also make it wait, but out of reach of a cancel or a timeout.
+        let turn = Arc::clone(self.state.turns.lock().entry(object.to_lowercase()).or_default());
+        let _turn = step.interruptible(async { Ok(turn.lock().await) }).await?;
+        let actor = Actor::Step { run: engine::RunId(step.run.id.0), key: step.key.clone() };
+        let report = self.apart(step, actor, operation).await?;
+        report.notes.iter().for_each(|note| step.log.line(note));
+        let mut message = summary(&report);
+        if let Some(failure) = report.failure {
+            return Err(StepError { message: failure.reason, help: failure.help });
+        }
+        let notes: Vec<_> = report.notes.iter().filter(|note| **note != message).collect();
+        notes.iter().take(MAX_NOTES).for_each(|note| message += &format!("\n{note}"));
+        if notes.len() > MAX_NOTES {
+            message += &format!("\nand {} more lines in the log", notes.len() - MAX_NOTES);
+        }
+        Ok(Outcome { rows: Some(report.rows), ..Outcome::said(message) })
+    }
+}
+
+/// How many of a report's notes go into the step's message as well.
+const MAX_NOTES: usize = 3;
