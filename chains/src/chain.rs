@@ -1,8 +1,8 @@
 //! A checked chain, and the set of chains that a project has.
 
-use std::{collections::{HashMap, btree_map::Entry}, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
-use chrono::{DateTime, NaiveDate, Utc};
+use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 use chrono_tz::Tz;
 use petgraph::{
     algo::toposort,
@@ -17,8 +17,9 @@ use crate::{
     record::RunId,
     schedule::Schedule,
     secrets::Secrets,
+    span::DateOffset,
     step::Step,
-    variables::{Params, Variables},
+    variables::{Params, Template, Variables},
 };
 
 /// How deep chains may call chains.
@@ -55,23 +56,16 @@ pub trait Library: Send + Sync {
 }
 
 impl ChainDef {
-    /// Stand-ins for a run's variables, to check settings with.
+    /// Stand-ins for a run's variables, to check settings with. A parameter with no default is empty.
     pub fn sample_variables(&self, date: NaiveDate) -> Variables {
-        let mut variables = Variables { date, run: RunId(1), params: Params::new() };
-        let sample = |default: &Option<_>| {
-            default.as_ref().and_then(|crate::Template(text)| variables.text(text).ok())
-        };
-        let params = self
-            .params
-            .iter()
-            .map(|(name, default)| (name.to_lowercase(), sample(default).unwrap_or_default()));
-        variables.params = params.collect();
-        variables
+        let sample = |default: &Option<Template>| default.as_ref().map(|text| text.0.clone()).unwrap_or_default();
+        let defaults = self.params.iter().map(|(name, default)| (name.to_lowercase(), sample(default))).collect();
+        Variables { defaults, ..Variables::plain(RunId(1), date) }
     }
 
-    /// The faults of the chain's own keys, apart from its schedule.
+/// The faults of its parameters.
     pub fn check(&self, date: NaiveDate) -> Vec<Problem> {
-        let plain = Variables { date, run: RunId(1), params: Params::new() };
+        let plain = Variables::plain(RunId(1), date);
         let mut problems = Vec::new();
         for (name, default) in &self.params {
             let problem = match default {
@@ -82,12 +76,6 @@ impl ChainDef {
                 ))),
             };
             problems.extend(problem.map(|problem| problem.at(name).at("params")));
-        }
-        for (index, trigger) in self.on.iter().enumerate() {
-            if let Trigger::File(pattern) = trigger {
-                problems
-                    .extend(self.sample_variables(date).text(&pattern.0).err().map(|p| p.at(index).at("on")));
-            }
         }
         problems
     }
@@ -100,6 +88,17 @@ impl Chain {
         self.def.date_offset.apply(day).unwrap_or(day)
     }
 
+    /// The business dates in a range that the schedule has a slot for or, with no schedule, that are workdays.
+    pub fn dates_between(&self, from: NaiveDate, to: NaiveDate) -> Vec<NaiveDate> {
+        let DateOffset { months, days } = self.def.date_offset;
+        let reach = TimeDelta::days(i64::from(months.abs()) * 31 + i64::from(days.abs()));
+        let days = from.checked_sub_signed(reach).unwrap_or(from).iter_days().take_while(|&day| day - to <= reach);
+        let mut dates: Vec<_> = days.filter(|&day| self.schedule.is_due_on(day)).filter_map(|day| self.def.date_offset.apply(day)).collect();
+        dates.retain(|date| (from..=to).contains(date));
+        dates.dedup();
+        dates
+    }
+
     pub fn has_param(&self, name: &str) -> bool {
         self.def.params.keys().any(|param| param.to_lowercase() == name.to_lowercase())
     }
@@ -110,22 +109,16 @@ impl Chain {
             return Err(Problem::unknown("parameter", name, self.def.params.keys())
                 .help(format!("list it under `params` of chain `{}`", self.name)));
         }
-        let plain = Variables { date, run, params: Params::new() };
-        let mut params: Params =
-            given.iter().map(|(name, value)| (name.to_lowercase(), value.clone())).collect();
-        for (name, default) in &self.def.params {
-            if let Entry::Vacant(entry) = params.entry(name.to_lowercase()) {
-                let missing = || {
-                    Problem::new(format!("chain `{}` needs the parameter `{name}`", self.name))
-                        .help(format!("add --param {name}=VALUE"))
-                };
-                entry.insert(plain.text(&default.as_ref().ok_or_else(missing)?.0)?);
-            }
+        let params: Params = given.iter().map(|(name, value)| (name.to_lowercase(), value.clone())).collect();
+        let mut required = self.def.params.iter().filter(|(_, default)| default.is_none());
+        if let Some((name, _)) = required.find(|(name, _)| !params.contains_key(&name.to_lowercase())) {
+            return Err(Problem::new(format!("chain `{}` needs the parameter `{name}`", self.name))
+                .help(format!("add --param {name}=VALUE")));
         }
-        Ok(Variables { params, ..plain })
+        Ok(Variables { run, params, ..self.def.sample_variables(date) })
     }
 
-    pub(crate) fn starts_on(&self, trigger: &Trigger) -> bool {
+pub(crate) fn starts_on(&self, trigger: &Trigger) -> bool {
         self.def.on.iter().any(|own| match (own, trigger) {
             (Trigger::Event(a), Trigger::Event(b)) | (Trigger::Chain(a), Trigger::Chain(b)) => {
                 a.to_lowercase() == b.to_lowercase()

@@ -167,14 +167,10 @@ mod tests {
     use super::*;
 
     fn on(date: &str) -> Variables {
-        Variables {
-            date: date.parse().unwrap(),
-            run: RunId(7),
-            params: [("x".into(), "${run}".into())].into(),
-        }
+        Variables { params: [("x".into(), "${run}".into())].into(), ..Variables::plain(RunId(7), date.parse().unwrap()) }
     }
 
-    #[test]
+#[test]
     fn variables_resolve() {
         for (date, text, expected) in [
             ("2027-03-01", "${date - 1d}", "2027-02-28"),

@@ -1,1 +1,72 @@
-fn main() {}
+//! The `deltachain` program: reads a project, and runs one command against it.
+
+mod alerts;
+mod commands;
+mod failure;
+mod home;
+mod host;
+mod lock;
+mod logging;
+mod operation;
+mod output;
+mod project;
+mod rows;
+mod serve;
+mod session;
+mod socket;
+mod suggest;
+mod system_tables;
+mod yaml;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::Parser;
+
+use crate::{commands::Command, failure::Result, logging::LogFormat, session::Session};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// SQL is planned recursively.
+const STACK_SIZE: usize = 16 << 20;
+
+/// Process chains and a delta engine for nightly loads.
+#[derive(Parser)]
+#[command(name = "deltachain", version)]
+struct Cli {
+    /// The project's folder
+    #[arg(short = 'C', value_name = "DIR", default_value = ".", global = true)]
+    project: PathBuf,
+    /// How log lines on standard error are written
+    #[arg(long, value_enum, default_value = "text", global = true)]
+    log_format: LogFormat,
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            if let Some(text) = failure.render() {
+                output::note(text);
+            }
+            ExitCode::from(failure.exit_status())
+        }
+    }
+}
+
+fn run(cli: Cli) -> Result<()> {
+    logging::start(cli.log_format, matches!(cli.command, Command::Daemon(_)));
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build();
+    let runtime = runtime.map_err(failure::Failure::io("start", "threads"))?;
+    let result = runtime.block_on(async {
+        let session = Session::new(cli.project, commands::routes);
+        let result = cli.command.execute(&session).await;
+        session.close().await;
+        result
+    });
+    // A query that was given up may still be at work, and has nothing to finish.
+    runtime.shutdown_background();
+    result
+}

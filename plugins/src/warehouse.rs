@@ -88,7 +88,7 @@ impl Warehouse {
     ) -> (Self, Vec<Problem>) {
         let (samples, mut problems) = (RunVariables(samples), Vec::new());
         for (name, source) in &sources {
-            problems.extend(source.check(&samples).into_iter().map(|problem| problem.under(&["sources", name])));
+            problems.extend(source.check(name, &samples));
             definitions.sources.insert(name.clone(), source.psa());
         }
         let sources = sources.into_iter().map(|(name, source)| (name.to_lowercase(), source)).collect();

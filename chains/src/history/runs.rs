@@ -52,6 +52,17 @@ impl History {
         })
     }
 
+    /// The outermost of a run's parents, or else the run itself.
+    pub fn origin_of(&self, run: &Run) -> Result<Run> {
+        self.read(|tables| {
+            let mut run = run.clone();
+            while let Some(parent) = tables.runs("WHERE id = ?1", [run.parent])?.pop() {
+                run = parent;
+            }
+            Ok(run)
+        })
+    }
+
     pub fn last_success_of(&self, chain: &str) -> Result<Option<DateTime<Utc>>> {
         let sql = "SELECT ended FROM runs WHERE chain = ?1 AND status = 'success' ORDER BY id DESC LIMIT 1";
         Ok(self.read(|tables| tables.column(sql, [chain]))?.pop())
@@ -120,13 +131,6 @@ impl Tables<'_> {
 
     pub fn unfinished_runs(&self) -> Result<Vec<Run>> {
         self.runs("WHERE ended IS NULL ORDER BY id", [])
-    }
-
-    pub fn origin_of(&self, mut run: Run) -> Result<Run> {
-        while let Some(parent) = self.runs("WHERE id = ?1", [run.parent])?.pop() {
-            run = parent;
-        }
-        Ok(run)
     }
 
     pub fn unfinished_children(&self, parent: RunId) -> Result<Vec<Run>> {

@@ -148,7 +148,7 @@ impl<'a> Driver<'a> {
             scope,
             chain,
             stop,
-            origin: Arc::new(scope.runner.history.read(|tables| tables.origin_of(run.clone()))?),
+            origin: Arc::new(scope.runner.history.origin_of(&run)?),
             run: Arc::new(run),
             variables,
             flow: Flow::new(&chain.dag),

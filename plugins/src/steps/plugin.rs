@@ -13,9 +13,9 @@ use super::{command::execute, site::{Bound, Site, StepType}};
 
 const MAX_ANSWER: usize = 1 << 20;
 
-/// Under this name, the reader of YAML leaves variables in the text.
+/// Under this name, the reader of YAML keeps numbers as numbers and leaves variables in the text.
 #[derive(Clone, Default, Deserialize)]
-#[serde(rename = "Template")]
+#[serde(rename = "Json")]
 struct Settings(serde_json::Map<String, Value>);
 
 #[derive(Default, Deserialize)]

@@ -1,0 +1,73 @@
+//! `daemon`
+
+use std::time::Duration;
+
+use chains::{Library, Span};
+use tokio::time::{sleep, timeout};
+
+use crate::{
+    failure::{Failure, Result},
+    host::Role,
+    lock::Lock,
+    serve::serve,
+    session::{Interrupts, Session},
+};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+/// For the last answers to reach those who follow a run.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// Run chains on their schedules and triggers, reload on edits, and serve the socket
+#[derive(clap::Args)]
+pub struct Args {
+    /// How long running steps get to finish after SIGTERM, before they are rolled back or ended
+    #[arg(long, value_name = "TIME", default_value = "5s")]
+    grace: Span,
+}
+
+impl Args {
+    pub async fn execute(self, session: &Session) -> Result<()> {
+        let mut interrupts = Interrupts::listen();
+        // Listened for from the start, so that an early one does not end the process.
+        let _hangup = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup());
+        let lock = tokio::select! {
+            lock = take_lock(session) => lock?,
+            () = interrupts.next() => return Ok(()),
+        };
+        let holding = session.hold(lock, Role::Daemon).await?;
+        let host = &holding.host;
+        host.log_problems();
+        tracing::info!(project = %host.home.root.display(), chains = host.project().chains().len(), "daemon ready");
+        let result = tokio::select! {
+            result = serve(host) => result,
+            () = interrupts.next() => Ok(()),
+        };
+        tracing::info!("stopping; running steps get {}", self.grace);
+        // A second signal ends the grace period.
+        host.runner.shut_down(async { timeout(self.grace.0, interrupts.next()).await.unwrap_or_default() }).await;
+        let _closed = timeout(FAREWELL, holding.server.close_door()).await;
+        result
+    }
+}
+
+/// Waits for a command that holds the lock, but not for another daemon.
+async fn take_lock(session: &Session) -> Result<Lock> {
+    let (home, mut before) = (session.home()?, String::new());
+    loop {
+        if let Some(lock) = Lock::try_take(&home, true)? {
+            return Ok(lock);
+        }
+        // Seen twice, as the name of a holder that has crashed stands until the next has written its own.
+        let holder = Lock::holder(&home);
+        match holder.strip_prefix("daemon ") {
+            Some(process) if holder == before => {
+                return Err(Failure::failed(format!("a daemon is already running for this project, as process {process}"))
+                    .help("`deltachain status` talks to it; stop it before you start another"));
+            }
+            None if holder != before && !holder.is_empty() => tracing::info!("waiting for {holder} to end"),
+            _ => {}
+        }
+        before = holder;
+        sleep(LOOK_AGAIN).await;
+    }
+}

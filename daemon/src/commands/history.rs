@@ -1,0 +1,83 @@
+//! `history`
+
+use chains::{Library, LostSlot, Run};
+use chrono_tz::Tz;
+use serde::{Deserialize, Serialize};
+
+use crate::{failure::Result, host::Host, operation::Operation, output::{self, Json, cell, elapsed, time}, session::Session};
+
+const DEFAULT_LIMIT: u32 = 100;
+
+/// List runs, and slots that got none, newest first
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Args {
+    chain: Option<String>,
+    /// How many to list [default: 100]
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<u32>,
+    #[command(flatten)]
+    #[serde(skip)]
+    json: Json,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Item {
+    Run(Run),
+    Slot(LostSlot),
+}
+
+impl Operation for Args {
+    const PATH: &str = "/history";
+    const CHANGES: bool = false;
+    type Reply = Vec<Item>;
+
+    async fn perform(self, host: &Host) -> Result<Vec<Item>> {
+        let (chain, limit) = (self.chain.as_deref(), self.limit.unwrap_or(DEFAULT_LIMIT));
+        let mut slots = host.history.lost_slots(chain, limit)?.into_iter().peekable();
+        let mut items = Vec::new();
+        for run in host.history.runs(chain, limit)? {
+            let due = run.slot.unwrap_or(run.created);
+            items.extend(std::iter::from_fn(|| slots.next_if(|lost| lost.slot > due)).map(Item::Slot));
+            items.push(Item::Run(run));
+        }
+        items.extend(slots.map(Item::Slot));
+        items.truncate(limit as usize);
+        // A chain that was removed keeps its history.
+        if let Some(chain) = chain.filter(|chain| items.is_empty() && !host.project().may_have(chain)) {
+            host.project().require_chain(chain)?;
+        }
+        Ok(items)
+    }
+}
+
+impl Item {
+    fn row(&self, zone: Tz) -> [String; 8] {
+        match self {
+            Self::Run(run) => [
+                run.id.to_string(),
+                run.chain.clone(),
+                run.status.to_string(),
+                run.date.to_string(),
+                run.cause.to_string(),
+                cell(run.started.map(|started| time(started, zone))),
+                elapsed(run.started, run.ended),
+                cell(run.message.as_ref().and_then(|message| message.lines().next())),
+            ],
+            Self::Slot(LostSlot { chain, slot, status, message }) => {
+                ["-", chain, status.word(), "", "schedule", &time(*slot, zone), "", message].map(str::to_owned)
+            }
+        }
+    }
+}
+
+impl Args {
+    pub async fn execute(self, session: &Session) -> Result<()> {
+        let host = session.reader().await?;
+        self.json.print(&self.perform(&host).await?, |items| {
+            let rows = items.iter().map(|item| item.row(host.project().zone()));
+            output::table(["RUN", "CHAIN", "STATUS", "DATE", "CAUSE", "STARTED", "TIME", "MESSAGE"], rows)
+        })
+    }
+}

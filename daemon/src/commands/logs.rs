@@ -1,0 +1,98 @@
+//! `logs`
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use chains::{History, Problem, RunId, StepRecord, log_path};
+use serde_json::json;
+
+use crate::{
+    failure::{Failure, Result},
+    operation::RunRef,
+    output::{self, Json},
+    session::Session,
+};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(200);
+/// At every so many looks, see whether the process behind the run has crashed.
+const LOOKS_A_CHECK: u32 = 25;
+
+/// Print the logs of a run's steps, those of child chains included
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's number, or `last`
+    run: RunRef,
+    step: Option<String>,
+    /// Go on printing until the run has ended
+    #[arg(short, long)]
+    follow: bool,
+    #[command(flatten)]
+    json: Json,
+}
+
+impl Args {
+    pub async fn execute(self, session: &Session) -> Result<()> {
+        let host = session.reader().await?;
+        let (id, mut printed, mut all) = (self.run.find(&host.history)?.id, HashMap::new(), Vec::new());
+        for look in 1.. {
+            // Asked before the logs are read, so that their last lines are not missed.
+            let run = host.history.run(id)?;
+            let steps = self.chosen(&host.history, id)?;
+            for step in steps.iter().filter(|step| step.attempt > 0) {
+                let text = new_lines(&log_path(&host.home.logs(), step.run, &step.step), &mut printed)?;
+                for line in text.lines() {
+                    let entry = || json!({"run": step.run, "step": step.step, "line": line});
+                    match (self.json.wanted(), self.follow, &self.step) {
+                        (true, false, _) => all.push(entry()),
+                        (true, true, _) => writeln!(io::stdout(), "{}", entry()).map_err(Failure::output)?,
+                        (false, _, Some(_)) => writeln!(io::stdout(), "{}", output::harmless(line)).map_err(Failure::output)?,
+                        (false, _, None) => output::print(format!("{}: {line}", step.step))?,
+                    }
+                }
+            }
+            let step_ended = self.step.is_some() && !steps.is_empty() && steps.iter().all(|step| step.ended.is_some());
+            if !self.follow || run.status.has_ended() || step_ended {
+                break;
+            }
+            tokio::time::sleep(LOOK_AGAIN).await;
+            if look % LOOKS_A_CHECK == 0 {
+                session.reader().await?;
+            }
+        }
+        if self.follow { Ok(()) } else { self.json.print(&all, |_| String::new()) }
+    }
+
+    fn chosen(&self, history: &History, run: RunId) -> Result<Vec<StepRecord>> {
+        let steps = with_children(history, run)?;
+        let Some(name) = self.step.as_ref().filter(|_| !steps.is_empty()) else { return Ok(steps) };
+        let (chosen, others): (Vec<_>, Vec<_>) = steps.into_iter().partition(|step| step.step.to_lowercase() == name.to_lowercase());
+        if chosen.is_empty() {
+            return Err(Problem::unknown("step", name, others.iter().map(|step| &step.step)).into());
+        }
+        Ok(chosen)
+    }
+}
+
+fn with_children(history: &History, run: RunId) -> Result<Vec<StepRecord>> {
+    let mut steps = Vec::new();
+    for step in history.steps(run)? {
+        steps.extend(step.child.map(|child| with_children(history, child)).transpose()?.unwrap_or_default());
+        steps.push(step);
+    }
+    Ok(steps)
+}
+
+/// What has been added to a log since the last call. A step that has said nothing has no file.
+fn new_lines(path: &Path, printed: &mut HashMap<PathBuf, u64>) -> Result<String> {
+    let (offset, mut bytes) = (printed.entry(path.to_owned()).or_default(), Vec::new());
+    match File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut bytes))) {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(Failure::io("read", path)(cause)),
+        _ => *offset += bytes.len() as u64,
+    }
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

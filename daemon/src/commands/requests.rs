@@ -1,0 +1,50 @@
+//! `requests`
+
+use engine::{Actor, RequestInfo};
+use serde::{Deserialize, Serialize};
+
+use crate::{failure::Result, host::Host, operation::Operation, output::{self, Json, cell, time}, session::Session};
+
+/// List the requests of a source or a store, oldest first
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Args {
+    /// A source or a store
+    object: String,
+    #[command(flatten)]
+    #[serde(skip)]
+    json: Json,
+}
+
+impl Operation for Args {
+    const PATH: &str = "/requests";
+    const CHANGES: bool = false;
+    type Reply = Vec<RequestInfo>;
+
+    async fn perform(self, host: &Host) -> Result<Self::Reply> {
+        host.engine(&Actor::Onlooker, |engine, context| engine.requests(context, &self.object))
+    }
+}
+
+impl Args {
+    pub async fn execute(self, session: &Session) -> Result<()> {
+        let host = session.reader().await?;
+        let row = |request: &RequestInfo| {
+            let stacked = (request.errors > 0).then(|| format!("{} on the error stack", request.errors));
+            [
+                request.id.to_string(),
+                request.status.to_string(),
+                request.kind.clone(),
+                request.rows.to_string(),
+                cell(request.run),
+                time(request.created, host.project().zone()),
+                cell(request.dtp.as_ref().or(request.file.as_ref())),
+                cell(request.selection.as_ref()),
+                request.note.iter().cloned().chain(stacked).collect::<Vec<_>>().join("; "),
+            ]
+        };
+        self.json.print(&self.perform(&host).await?, |requests| {
+            output::table(["ID", "STATUS", "KIND", "ROWS", "RUN", "CREATED", "FROM", "SELECTION", "NOTE"], requests.iter().map(row))
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! The ways in which YAML surprises people, and what to tell them.
+
+use std::ops::Range;
+
+use chains::Problem;
+
+use super::node::Node;
+
+/// The parser's time grows with the square of the depth, and it refuses more than 128 levels only afterwards.
+const MAX_OPEN_BRACKETS: usize = 1000;
+
+pub fn too_deep(text: &str) -> Option<usize> {
+    let mut depth: usize = 0;
+    text.bytes().position(|byte| {
+        match byte {
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth > MAX_OPEN_BRACKETS
+    })
+}
+
+/// Inside braces or brackets, `decimal(15,2)` ends at its comma. Finds the whole of such a value.
+pub fn split_at_comma(node: &Node, text: &str) -> Option<Range<usize>> {
+    let (Some(scalar), Some(start)) = (node.text(), node.at) else {
+        let mut children = node.items().iter().chain(node.entries().iter().map(|entry| &entry.value));
+        return children.find_map(|child| split_at_comma(child, text));
+    };
+    let after = text.get(start + scalar.len()..)?;
+    let unclosed = scalar.matches('(').count() > scalar.matches(')').count();
+    (unclosed && after.trim_start_matches(' ').starts_with(',')).then(|| value_end(text, start).map(|end| start..end))?
+}
+
+/// Inside braces or brackets, the `{` of `${date}` is a syntax error at `at`. Finds the value that holds it.
+pub fn variable_in_braces(text: &str, at: usize) -> Option<Range<usize>> {
+    let before = text.get(..at).filter(|before| before.ends_with('$') && text[at..].starts_with('{'))?;
+    let after_key = before.rfind(": ").map(|colon| colon + 1);
+    let start = before.rfind(['[', '{', ',', '\n']).max(after_key)? + 1;
+    let start = at - before[start..].trim_start().len();
+    Some(start..value_end(text, start)?)
+}
+
+/// Where a value ends if its own brackets are paired.
+fn value_end(text: &str, start: usize) -> Option<usize> {
+    let (line, mut depth) = (text[start..].lines().next()?, 0);
+    let length = line.find(|c| {
+        match c {
+            '(' | '[' | '{' => depth += 1,
+            ')' | ']' | '}' => depth -= 1,
+            _ => {}
+        }
+        depth < 0 || (depth == 0 && c == ',')
+    });
+    (depth <= 0).then(|| start + line[..length.unwrap_or(line.len())].trim_end().len())
+}
+
+/// The value in quotes, and the problem that says so.
+pub fn quote(value: &str) -> (String, Problem) {
+    let quoted = serde_json::Value::from(value).to_string();
+    let problem = Problem::new(format!("inside braces or brackets, YAML cuts `{value}` apart"));
+    let problem = problem.help(format!("put it in quotes: {quoted}"));
+    (quoted, problem)
+}
+
+/// Puts an error of the parser in users' words.
+pub fn explain(text: &str, at: usize, message: &str) -> Problem {
+    let start = text[..text.floor_char_boundary(at)].rfind('\n').map_or(0, |end| end + 1);
+    let line = text[start..].lines().next().unwrap_or_default();
+    let (message, help) = if line[..line.len() - line.trim_start().len()].contains('\t') {
+        ("this line is indented with a tab", "YAML takes only spaces there")
+    } else if message.contains("recursion limit") {
+        ("the file is nested more than 128 levels deep", "flatten it")
+    } else if message.contains("repetition limit") {
+        ("the file has more than a million values, counting what its aliases stand for", "split it, or use fewer aliases")
+    } else if message.contains("more than one document") {
+        ("the file has several YAML documents", "take out the `---` between them, or make a file of each")
+    } else if message.contains("mapping values are not allowed") {
+        ("YAML cannot have a key here", "check the indentation, and put a value that holds `: ` in quotes")
+    } else if message.contains("while scanning an alias") || message.contains("unknown anchor") {
+        ("a value that begins with `*` is read as an alias, and there is none such", "put it in quotes, as in \"*/5 * * * *\"")
+    } else if message.contains("cannot start any token") {
+        ("a value cannot begin with this character", "put it in quotes, as in \"@daily\"")
+    } else {
+        let help = "check the indentation, the brackets and the quotes here and on the lines above";
+        return Problem::new(format!("this is not valid YAML: {message}")).help(help);
+    };
+    Problem::new(message).help(help)
+}
