@@ -58,12 +58,14 @@ pub trait Library: Send + Sync {
 impl ChainDef {
     /// Stand-ins for a run's variables, to check settings with. A parameter with no default is empty.
     pub fn sample_variables(&self, date: NaiveDate) -> Variables {
-        let sample = |default: &Option<Template>| default.as_ref().map(|text| text.0.clone()).unwrap_or_default();
-        let defaults = self.params.iter().map(|(name, default)| (name.to_lowercase(), sample(default))).collect();
+        let sample =
+            |default: &Option<Template>| default.as_ref().map(|text| text.0.clone()).unwrap_or_default();
+        let defaults =
+            self.params.iter().map(|(name, default)| (name.to_lowercase(), sample(default))).collect();
         Variables { defaults, ..Variables::plain(RunId(1), date) }
     }
 
-/// The faults of its parameters.
+    /// The faults of its parameters.
     pub fn check(&self, date: NaiveDate) -> Vec<Problem> {
         let plain = Variables::plain(RunId(1), date);
         let mut problems = Vec::new();
@@ -92,8 +94,12 @@ impl Chain {
     pub fn dates_between(&self, from: NaiveDate, to: NaiveDate) -> Vec<NaiveDate> {
         let DateOffset { months, days } = self.def.date_offset;
         let reach = TimeDelta::days(i64::from(months.abs()) * 31 + i64::from(days.abs()));
-        let days = from.checked_sub_signed(reach).unwrap_or(from).iter_days().take_while(|&day| day - to <= reach);
-        let mut dates: Vec<_> = days.filter(|&day| self.schedule.is_due_on(day)).filter_map(|day| self.def.date_offset.apply(day)).collect();
+        let days =
+            from.checked_sub_signed(reach).unwrap_or(from).iter_days().take_while(|&day| day - to <= reach);
+        let mut dates: Vec<_> = days
+            .filter(|&day| self.schedule.is_due_on(day))
+            .filter_map(|day| self.def.date_offset.apply(day))
+            .collect();
         dates.retain(|date| (from..=to).contains(date));
         dates.dedup();
         dates
@@ -118,7 +124,7 @@ impl Chain {
         Ok(Variables { run, params, ..self.def.sample_variables(date) })
     }
 
-pub(crate) fn starts_on(&self, trigger: &Trigger) -> bool {
+    pub(crate) fn starts_on(&self, trigger: &Trigger) -> bool {
         self.def.on.iter().any(|own| match (own, trigger) {
             (Trigger::Event(a), Trigger::Event(b)) | (Trigger::Chain(a), Trigger::Chain(b)) => {
                 a.to_lowercase() == b.to_lowercase()

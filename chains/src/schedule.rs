@@ -76,7 +76,8 @@ impl Schedule {
     pub(crate) fn is_due_on(&self, day: NaiveDate) -> bool {
         let start = on_day(day, NaiveTime::MIN, self.zone);
         let on_that_day = |time: DateTime<Utc>| time.with_timezone(&self.zone).date_naive() == day;
-        self.works_at(start) && (self.is_empty() || self.next_time(start - TimeDelta::seconds(1)).is_some_and(on_that_day))
+        self.works_at(start)
+            && (self.is_empty() || self.next_time(start - TimeDelta::seconds(1)).is_some_and(on_that_day))
     }
 
     fn next_time(&self, time: DateTime<Utc>) -> Option<DateTime<Utc>> {

@@ -90,7 +90,8 @@ impl Variables {
         match (self.params.get(&name.to_lowercase()), self.defaults.get(&name.to_lowercase())) {
             (Some(given), _) => Ok(given.clone()),
             (None, Some(default)) => Self::plain(self.run, self.date).text(default),
-            (None, None) => Err(Problem::unknown("parameter", name, self.param_names()).help("list it under the chain's `params`")),
+            (None, None) => Err(Problem::unknown("parameter", name, self.param_names())
+                .help("list it under the chain's `params`")),
         }
     }
 
@@ -167,10 +168,13 @@ mod tests {
     use super::*;
 
     fn on(date: &str) -> Variables {
-        Variables { params: [("x".into(), "${run}".into())].into(), ..Variables::plain(RunId(7), date.parse().unwrap()) }
+        Variables {
+            params: [("x".into(), "${run}".into())].into(),
+            ..Variables::plain(RunId(7), date.parse().unwrap())
+        }
     }
 
-#[test]
+    #[test]
     fn variables_resolve() {
         for (date, text, expected) in [
             ("2027-03-01", "${date - 1d}", "2027-02-28"),

@@ -66,7 +66,8 @@ impl Failure {
     pub fn render(&self) -> Option<String> {
         let causes: String = self.causes.iter().map(|cause| format!("{cause}\n\n")).collect();
         let help = self.help.as_ref().map(|help| format!("\n  help: {help}")).unwrap_or_default();
-        (self.kind != Kind::Unread).then(|| format!("{causes}error: {}{help}", self.error.replace('\n', "\n  ")))
+        (self.kind != Kind::Unread)
+            .then(|| format!("{causes}error: {}{help}", self.error.replace('\n', "\n  ")))
     }
 }
 

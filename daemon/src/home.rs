@@ -17,7 +17,10 @@ pub struct Home {
 
 impl Home {
     pub fn find(folder: &Path) -> Result<Self> {
-        let root = folder.canonicalize().ok().filter(|root| root.join(MAIN_FILE).exists() || root.join(".deltachain").is_dir());
+        let root = folder
+            .canonicalize()
+            .ok()
+            .filter(|root| root.join(MAIN_FILE).exists() || root.join(".deltachain").is_dir());
         root.map(|root| Self { root }).ok_or_else(|| {
             Failure::invalid(format!("there is no {MAIN_FILE} in {}", folder.display()))
                 .help("go to the project's folder, or name it with -C")
@@ -30,7 +33,11 @@ impl Home {
 
     /// Only the owner may enter it: it holds all data, and the socket that controls it.
     pub fn make_state(&self) -> Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(self.state()).map_err(Failure::io("create", self.state()))
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(self.state())
+            .map_err(Failure::io("create", self.state()))
     }
 
     pub fn history(&self) -> PathBuf {

@@ -66,7 +66,8 @@ impl Host {
         if !forced && Listing::of(&self.home.root) == before.listing {
             return Ok(());
         }
-        let project = Arc::new(tokio::task::block_in_place(|| Project::load(&self.home, &self.state, Some(&before))));
+        let project =
+            Arc::new(tokio::task::block_in_place(|| Project::load(&self.home, &self.state, Some(&before))));
         *self.project.write() = Arc::clone(&project);
         self.runner.set_library(project);
         tracing::info!("project read again");
@@ -76,7 +77,13 @@ impl Host {
 
     pub fn log_problems(&self) {
         for problem in self.project().problems.iter().filter(|_| self.role == Role::Daemon) {
-            tracing::error!(file = problem.file, line = problem.line, help = problem.help, "{}", problem.message);
+            tracing::error!(
+                file = problem.file,
+                line = problem.line,
+                help = problem.help,
+                "{}",
+                problem.message
+            );
         }
     }
 
@@ -103,12 +110,24 @@ impl Host {
     }
 
     /// Calls the engine outside a run, where `${date}` is today. Only an onlooker needs no lock.
-    pub fn engine<T>(&self, actor: &Actor, operation: impl FnOnce(&Engine, Context<'_>) -> engine::Result<T>) -> Result<T> {
+    pub fn engine<T>(
+        &self,
+        actor: &Actor,
+        operation: impl FnOnce(&Engine, Context<'_>) -> engine::Result<T>,
+    ) -> Result<T> {
         let project = self.project();
-        let mut variables = Variables::plain(RunId::default(), Utc::now().with_timezone(&project.zone()).date_naive());
+        let mut variables =
+            Variables::plain(RunId::default(), Utc::now().with_timezone(&project.zone()).date_naive());
         // So that views and DTPs which use a parameter work with its default.
         for chain in chains::Library::chains(&*project).iter().rev() {
-            variables.defaults.extend(chain.def.sample_variables(variables.date).defaults.into_iter().filter(|(_, default)| !default.is_empty()));
+            variables.defaults.extend(
+                chain
+                    .def
+                    .sample_variables(variables.date)
+                    .defaults
+                    .into_iter()
+                    .filter(|(_, default)| !default.is_empty()),
+            );
         }
         Ok(project.warehouse()?.operate(actor, &variables, &AtomicBool::new(false), operation)?)
     }

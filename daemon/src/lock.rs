@@ -17,7 +17,12 @@ impl Lock {
     pub fn try_take(home: &Home, daemon: bool) -> Result<Option<Self>> {
         home.make_state()?;
         let path = home.lock();
-        let file = File::options().create(true).write(true).truncate(false).open(&path).map_err(Failure::io("open", &path))?;
+        let file = File::options()
+            .create(true)
+            .write(true)
+            .truncate(false)
+            .open(&path)
+            .map_err(Failure::io("open", &path))?;
         match file.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => return Ok(None),

@@ -15,7 +15,11 @@ pub enum LogFormat {
 pub fn start(format: LogFormat, daemon: bool) {
     let default = if daemon { "warn,deltachain=info" } else { "warn,deltachain_chains::runner::drive=off" };
     let filter = EnvFilter::try_from_env("DELTACHAIN_LOG").unwrap_or_else(|_| EnvFilter::new(default));
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_writer(stderr).with_target(false).log_internal_errors(false);
+    let logger = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(stderr)
+        .with_target(false)
+        .log_internal_errors(false);
     match format {
         LogFormat::Text => logger.with_ansi(stderr().is_terminal()).init(),
         LogFormat::Json => logger.json().flatten_event(true).init(),

@@ -58,7 +58,8 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<()> {
     logging::start(cli.log_format, matches!(cli.command, Command::Daemon(_)));
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build();
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build();
     let runtime = runtime.map_err(failure::Failure::io("start", "threads"))?;
     let result = runtime.block_on(async {
         let session = Session::new(cli.project, commands::routes);

@@ -43,7 +43,10 @@ impl FromStr for RunRef {
     fn from_str(text: &str) -> Result<Self, String> {
         match text {
             "last" => Ok(Self::Last),
-            _ => text.parse().map(|id| Self::Number(RunId(id))).map_err(|_| "a run is a number or `last`".to_owned()),
+            _ => text
+                .parse()
+                .map(|id| Self::Number(RunId(id)))
+                .map_err(|_| "a run is a number or `last`".to_owned()),
         }
     }
 }

@@ -70,7 +70,8 @@ pub fn time(time: DateTime<Utc>, zone: Tz) -> String {
 
 /// Up to now, if it has not ended.
 pub fn elapsed(started: Option<DateTime<Utc>>, ended: Option<DateTime<Utc>>) -> String {
-    let length = started.map(|started| (ended.unwrap_or_else(Utc::now) - started).to_std().unwrap_or_default());
+    let length =
+        started.map(|started| (ended.unwrap_or_else(Utc::now) - started).to_std().unwrap_or_default());
     cell(length.map(|length| match length.as_secs() {
         0 => format!("{}ms", length.as_millis()),
         1..60 => format!("{:.1}s", length.as_secs_f64()),

@@ -29,7 +29,11 @@ pub enum Format {
 }
 
 /// Writes to standard output. Nothing is written if the first batch is an error.
-pub fn write(format: Format, schema: &Arc<Schema>, batches: impl Iterator<Item = engine::Result<RecordBatch>>) -> Result<()> {
+pub fn write(
+    format: Format,
+    schema: &Arc<Schema>,
+    batches: impl Iterator<Item = engine::Result<RecordBatch>>,
+) -> Result<()> {
     let mut batches = batches.peekable();
     batches.next_if(Result::is_err).transpose()?;
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
@@ -71,17 +75,25 @@ fn each_row(
     Ok(())
 }
 
-fn table(out: &mut impl Write, schema: &Schema, batches: impl Iterator<Item = engine::Result<RecordBatch>>) -> Result<()> {
+fn table(
+    out: &mut impl Write,
+    schema: &Schema,
+    batches: impl Iterator<Item = engine::Result<RecordBatch>>,
+) -> Result<()> {
     let (mut table, mut count) = (Table::new(), 0);
     table.load_preset(ASCII_MARKDOWN).set_header(schema.fields().iter().map(|field| harmless(field.name())));
     each_row(batches, |cells| {
         count += 1;
         if count <= MAX_TABLE_ROWS {
-            table.add_row(cells.iter().map(|cell| cell.as_deref().map_or_else(|| "NULL".to_owned(), harmless)));
+            table.add_row(
+                cells.iter().map(|cell| cell.as_deref().map_or_else(|| "NULL".to_owned(), harmless)),
+            );
         }
         Ok(count <= MAX_TABLE_ROWS)
     })?;
-    for (column, _) in table.column_iter_mut().zip(schema.fields()).filter(|(_, field)| field.data_type().is_numeric()) {
+    for (column, _) in
+        table.column_iter_mut().zip(schema.fields()).filter(|(_, field)| field.data_type().is_numeric())
+    {
         column.set_cell_alignment(CellAlignment::Right);
     }
     writeln!(out, "{table}").and_then(|()| out.flush()).map_err(Failure::output)?;
@@ -91,22 +103,35 @@ fn table(out: &mut impl Write, schema: &Schema, batches: impl Iterator<Item = en
     Ok(())
 }
 
-fn csv(out: &mut impl Write, schema: &Schema, batches: impl Iterator<Item = engine::Result<RecordBatch>>) -> Result<()> {
+fn csv(
+    out: &mut impl Write,
+    schema: &Schema,
+    batches: impl Iterator<Item = engine::Result<RecordBatch>>,
+) -> Result<()> {
     let unwrapped = |error: csv::Error| match error.into_kind() {
         csv::ErrorKind::Io(cause) => cause,
         other => io::Error::other(format!("{other:?}")),
     };
     let mut writer = csv::Writer::from_writer(out);
-    writer.write_record(schema.fields().iter().map(|field| field.name())).map_err(unwrapped).map_err(Failure::output)?;
+    writer
+        .write_record(schema.fields().iter().map(|field| field.name()))
+        .map_err(unwrapped)
+        .map_err(Failure::output)?;
     each_row(batches, |cells| {
-        writer.write_record(cells.iter().map(|cell| cell.as_deref().unwrap_or_default())).map_err(unwrapped)?;
+        writer
+            .write_record(cells.iter().map(|cell| cell.as_deref().unwrap_or_default()))
+            .map_err(unwrapped)?;
         Ok(true)
     })?;
     writer.flush().map_err(Failure::output)
 }
 
 /// Decimals are written as numbers with all their digits.
-fn json(out: &mut impl Write, schema: &Schema, batches: impl Iterator<Item = engine::Result<RecordBatch>>) -> Result<()> {
+fn json(
+    out: &mut impl Write,
+    schema: &Schema,
+    batches: impl Iterator<Item = engine::Result<RecordBatch>>,
+) -> Result<()> {
     let mut first = true;
     each_row(batches, |cells| {
         out.write_all(if std::mem::take(&mut first) { b"[\n{" } else { b",\n{" })?;

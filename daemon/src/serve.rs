@@ -108,8 +108,14 @@ async fn watch_triggers(host: Arc<Host>) {
     loop {
         ticks.tick().await;
         let project = host.project();
-        for chain in project.chains().iter().filter(|chain| chain.def.on.iter().any(|on| matches!(on, Trigger::File(_)))) {
-            report(block_in_place(|| look_for_files(&host, chain, watched.entry(chain.name.clone()).or_default())));
+        for chain in project
+            .chains()
+            .iter()
+            .filter(|chain| chain.def.on.iter().any(|on| matches!(on, Trigger::File(_))))
+        {
+            report(block_in_place(|| {
+                look_for_files(&host, chain, watched.entry(chain.name.clone()).or_default())
+            }));
         }
     }
 }
@@ -119,7 +125,10 @@ fn look_for_files(host: &Host, chain: &Arc<chains::Chain>, watched: &mut Watched
     let mut found = BTreeSet::new();
     for trigger in &chain.def.on {
         if let Trigger::File(pattern) = trigger {
-            found.extend(files::stamps(&host.home.root, &files::pattern(&host.home.root, &pattern.0, &variables)?));
+            found.extend(files::stamps(
+                &host.home.root,
+                &files::pattern(&host.home.root, &pattern.0, &variables)?,
+            ));
         }
     }
     let seen = match &mut watched.seen {

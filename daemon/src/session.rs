@@ -91,8 +91,11 @@ impl Session {
                 }
                 None if Instant::now() < until => sleep(LOOK_AGAIN).await,
                 None => {
-                    return Err(Failure::failed(format!("{} has the project open and does not answer", Lock::holder(&home)))
-                        .help("wait for that process, or end it"));
+                    return Err(Failure::failed(format!(
+                        "{} has the project open and does not answer",
+                        Lock::holder(&home)
+                    ))
+                    .help("wait for that process, or end it"));
                 }
             }
         }
@@ -102,7 +105,10 @@ impl Session {
     pub async fn hold(&self, lock: Lock, role: Role) -> Result<Holding> {
         // Each command that runs side by side takes a few files.
         let files = getrlimit(Resource::Nofile);
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum.map(|most| most.min(1 << 16)).max(files.current), ..files });
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit { current: files.maximum.map(|most| most.min(1 << 16)).max(files.current), ..files },
+        );
         let host = Host::open(self.home()?, role)?;
         end_leftovers(&host.history).await?;
         if role == Role::Daemon {
@@ -140,7 +146,13 @@ impl Session {
             () = async { Interrupts::listen().next().await } => host.runner.shut_down(sleep(GRACE)).await,
         }
         host.runner.record_leftovers();
-        alerts::deliver_due(&host.history, &host.home, host.project().notifiers(), chains::Library::secrets(&*host.project())).await;
+        alerts::deliver_due(
+            &host.history,
+            &host.home,
+            host.project().notifiers(),
+            chains::Library::secrets(&*host.project()),
+        )
+        .await;
         drop((server, lock));
     }
 }
@@ -156,12 +168,21 @@ pub struct Interrupts(Vec<Signal>);
 
 impl Interrupts {
     pub fn listen() -> Self {
-        Self([SignalKind::interrupt(), SignalKind::terminate()].into_iter().filter_map(|kind| signal(kind).ok()).collect())
+        Self(
+            [SignalKind::interrupt(), SignalKind::terminate()]
+                .into_iter()
+                .filter_map(|kind| signal(kind).ok())
+                .collect(),
+        )
     }
 
     pub async fn next(&mut self) {
         std::future::poll_fn(|waker| {
-            if self.0.iter_mut().any(|signal| signal.poll_recv(waker).is_ready()) { std::task::Poll::Ready(()) } else { std::task::Poll::Pending }
+            if self.0.iter_mut().any(|signal| signal.poll_recv(waker).is_ready()) {
+                std::task::Poll::Ready(())
+            } else {
+                std::task::Poll::Pending
+            }
         })
         .await;
     }

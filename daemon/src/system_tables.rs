@@ -15,15 +15,20 @@ pub struct HistoryTables(pub PathBuf);
 
 impl plugins::SystemTables for HistoryTables {
     fn table(&self, name: &str, rows: bool) -> engine::Result<Option<RecordBatch>> {
-        let failed = |error: chains::Error| engine::Error::refused(error.to_string(), error.help().unwrap_or_default());
+        let failed = |error: chains::Error| {
+            engine::Error::refused(error.to_string(), error.help().unwrap_or_default())
+        };
         let history = rows.then(|| History::open_to_read(&self.0)).transpose().map_err(failed)?;
         Ok(Some(match name {
             "runs" => {
-                let mut list = history.map_or(Ok(Vec::new()), |history| history.runs(None, u32::MAX)).map_err(failed)?;
+                let mut list =
+                    history.map_or(Ok(Vec::new()), |history| history.runs(None, u32::MAX)).map_err(failed)?;
                 list.reverse();
                 runs(&list)?
             }
-            "steps" => steps(&history.map_or(Ok(Vec::new()), |history| history.all_steps()).map_err(failed)?)?,
+            "steps" => {
+                steps(&history.map_or(Ok(Vec::new()), |history| history.all_steps()).map_err(failed)?)?
+            }
             _ => return Ok(None),
         }))
     }

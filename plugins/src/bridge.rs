@@ -16,7 +16,8 @@ impl engine::Variables for RunVariables {
                 Value::Date(date) => Literal::Date(date),
             })),
         };
-        let pieces: Result<_, chains::Problem> = Piece::split(text).and_then(|pieces| pieces.into_iter().map(resolve).collect());
+        let pieces: Result<_, chains::Problem> =
+            Piece::split(text).and_then(|pieces| pieces.into_iter().map(resolve).collect());
         pieces.map_err(|problem| match problem.unknown.filter(|unknown| !unknown.known.is_empty()) {
             Some(unknown) => format!("{}; there are {}", problem.message, unknown.known.join(", ")),
             None => [problem.message].into_iter().chain(problem.help).collect::<Vec<_>>().join("; "),
@@ -33,7 +34,8 @@ impl engine::Variables for RunVariables {
 }
 
 pub fn chain_problem(engine::Problem { path, message, help, unknown }: engine::Problem) -> chains::Problem {
-    let unknown = unknown.map(|unknown| Box::new(chains::Unknown { name: unknown.name, known: unknown.known }));
+    let unknown =
+        unknown.map(|unknown| Box::new(chains::Unknown { name: unknown.name, known: unknown.known }));
     chains::Problem { path, message, help, unknown }
 }
 

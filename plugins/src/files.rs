@@ -15,14 +15,22 @@ pub fn pattern(root: &Path, template: &str, variables: &Variables) -> Result<Str
         };
         absolute.get_or_insert(pattern.starts_with('/'));
     }
-    Pattern::new(&pattern).map_err(|cause| Problem::new(format!("`{template}` is no file pattern: {}", cause.msg)))?;
-    Ok(if absolute == Some(true) { pattern } else { format!("{}/{pattern}", Pattern::escape(&root.to_string_lossy())) })
+    Pattern::new(&pattern)
+        .map_err(|cause| Problem::new(format!("`{template}` is no file pattern: {}", cause.msg)))?;
+    Ok(if absolute == Some(true) {
+        pattern
+    } else {
+        format!("{}/{pattern}", Pattern::escape(&root.to_string_lossy()))
+    })
 }
 
 /// A line for each matching file that changes whenever the file does. Hidden files, which is what most
 /// programs upload to, match only a pattern that spells out their dot.
 pub fn stamps(root: &Path, pattern: &str) -> BTreeSet<String> {
-    let options = MatchOptions { require_literal_leading_dot: !pattern.rsplit('/').next().is_some_and(|name| name.starts_with('.')), ..MatchOptions::new() };
+    let options = MatchOptions {
+        require_literal_leading_dot: !pattern.rsplit('/').next().is_some_and(|name| name.starts_with('.')),
+        ..MatchOptions::new()
+    };
     let stamp = |path: std::path::PathBuf| {
         let file = path.metadata().ok().filter(|file| file.is_file())?;
         let name = path.strip_prefix(root).unwrap_or(&path).display();

@@ -78,7 +78,9 @@ impl Program {
                 let _ = stdin.write_all(input).await;
             }
         };
-        let mut streams = std::pin::pin!(async { tokio::join!(feed, drain(Some(self.output), output), drain(stdout, answer)) });
+        let mut streams = std::pin::pin!(async {
+            tokio::join!(feed, drain(Some(self.output), output), drain(stdout, answer))
+        });
         let mut life = std::pin::pin!(async {
             let status = tokio::select! {
                 status = self.child.wait() => Some(status),

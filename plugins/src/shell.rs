@@ -21,9 +21,12 @@ impl CommandLine {
         let mut command = match self {
             Self::Shell(line) => shell(line, variables)?,
             Self::Words(words) => {
-                let words = words.iter().map(|word| variables.text(&word.0)).collect::<Result<Vec<_>, _>>()?;
-                let (program, arguments) = words.split_first().ok_or_else(|| Problem::new("the command is empty"))?;
-                let mut command = Command::new(if program.contains('/') { root.join(program) } else { program.into() });
+                let words =
+                    words.iter().map(|word| variables.text(&word.0)).collect::<Result<Vec<_>, _>>()?;
+                let (program, arguments) =
+                    words.split_first().ok_or_else(|| Problem::new("the command is empty"))?;
+                let mut command =
+                    Command::new(if program.contains('/') { root.join(program) } else { program.into() });
                 command.args(arguments);
                 command
             }
@@ -45,7 +48,9 @@ fn shell(line: &str, variables: &Variables) -> Result<Command, Problem> {
                 quoting.read(text);
                 script += text;
             }
-            Piece::Variable(variable) if belongs_to_shell(variable, line) => script += &format!("${{{variable}}}"),
+            Piece::Variable(variable) if belongs_to_shell(variable, line) => {
+                script += &format!("${{{variable}}}")
+            }
             Piece::Variable(variable) => {
                 let (name, value) = (format!("DELTACHAIN_VALUE_{number}"), variables.resolve(variable)?);
                 // `${V+"$V"}` is one word outside quotes, inside double quotes and in a here-document.
@@ -68,7 +73,8 @@ fn belongs_to_shell(variable: &str, line: &str) -> bool {
     let name = variable.split(|c| !in_name(c)).next().unwrap_or_default();
     let has_default = variable[name.len()..].starts_with(":-");
     let mut words = line.split(|c: char| !in_name(c) && c != '{');
-    !Variables::claims(variable) && (!name.contains(char::is_lowercase) || has_default || words.any(|word| word == name))
+    !Variables::claims(variable)
+        && (!name.contains(char::is_lowercase) || has_default || words.any(|word| word == name))
 }
 
 /// Follows a shell line far enough to know whether it is inside single quotes. A wrong guess garbles a
@@ -96,7 +102,9 @@ impl Quoting {
                 (None, '\'' | '"') => self.open = Some(c),
                 (None, '#') => self.in_comment = self.last.is_none_or(char::is_whitespace),
                 (None, '<') => self.in_document = self.last == Some('<'),
-                (_, '(') if self.open.is_none() || self.last == Some('$') => self.outer.push(self.open.take()),
+                (_, '(') if self.open.is_none() || self.last == Some('$') => {
+                    self.outer.push(self.open.take())
+                }
                 (None, ')') => self.open = self.outer.pop().flatten(),
                 _ => {}
             }
@@ -109,7 +117,9 @@ impl fmt::Display for CommandLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Shell(line) => f.write_str(line.trim()),
-            Self::Words(words) => f.write_str(&words.iter().map(|word| word.0.as_str()).collect::<Vec<_>>().join(" ")),
+            Self::Words(words) => {
+                f.write_str(&words.iter().map(|word| word.0.as_str()).collect::<Vec<_>>().join(" "))
+            }
         }
     }
 }

@@ -11,8 +11,8 @@ use std::{
 
 use chains::{Outcome, Problem, StepContext, StepError, Variables};
 use engine::{
-    Actor, Context, Engine, Host, Model, Report, Template, arrow::array::RecordBatch, definition::Definitions,
-    source::Source,
+    Actor, Context, Engine, Host, Model, Report, Template, arrow::array::RecordBatch,
+    definition::Definitions, source::Source,
 };
 use indexmap::IndexMap;
 use parking_lot::Mutex;
@@ -93,7 +93,8 @@ impl Warehouse {
         }
         let sources = sources.into_iter().map(|(name, source)| (name.to_lowercase(), source)).collect();
         let empty = Self { model: Model::default(), views: definitions.views.clone(), sources, state };
-        let (model, more) = Model::build(&definitions, &samples, &Surroundings { warehouse: &empty, rows: false });
+        let (model, more) =
+            Model::build(&definitions, &samples, &Surroundings { warehouse: &empty, rows: false });
         (Self { model, ..empty }, problems.into_iter().chain(more).map(chain_problem).collect())
     }
 
@@ -114,7 +115,8 @@ impl Warehouse {
         cancel: &AtomicBool,
         operation: impl FnOnce(&Engine, Context<'_>) -> engine::Result<T>,
     ) -> engine::Result<T> {
-        let (variables, host) = (RunVariables(variables.clone()), Surroundings { warehouse: self, rows: true });
+        let (variables, host) =
+            (RunVariables(variables.clone()), Surroundings { warehouse: self, rows: true });
         let context = Context { model: &self.model, variables: &variables, host: &host, actor, cancel };
         tokio::task::block_in_place(|| operation(&*self.state.engine(actor)?, context))
     }
@@ -141,9 +143,11 @@ impl Warehouse {
                 self.0.store(true, Ordering::Relaxed);
             }
         }
-        let (warehouse, variables, cancel) = (Arc::clone(self), Arc::clone(&step.variables), Cancel(Arc::default()));
+        let (warehouse, variables, cancel) =
+            (Arc::clone(self), Arc::clone(&step.variables), Cancel(Arc::default()));
         let flag = Arc::clone(&cancel.0);
-        let mut work = tokio::task::spawn_blocking(move || warehouse.operate(&actor, &variables, &flag, operation));
+        let mut work =
+            tokio::task::spawn_blocking(move || warehouse.operate(&actor, &variables, &flag, operation));
         let joined = tokio::select! {
             joined = &mut work => joined,
             () = step.stopped() => {

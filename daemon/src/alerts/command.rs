@@ -11,7 +11,10 @@ use plugins::{
 use super::{Message, TIMEOUT};
 
 pub fn prepare(line: &CommandLine, root: &Path, alert: &Alert) -> Result<Command, Problem> {
-    line.command(root, &Variables::plain(alert.run.unwrap_or_default(), alert.date.unwrap_or(alert.time.date_naive())))
+    line.command(
+        root,
+        &Variables::plain(alert.run.unwrap_or_default(), alert.date.unwrap_or(alert.time.date_naive())),
+    )
 }
 
 pub async fn send(line: &CommandLine, root: &Path, alert: &Alert, message: &Message) -> Result<(), String> {
@@ -26,7 +29,11 @@ pub async fn send(line: &CommandLine, root: &Path, alert: &Alert, message: &Mess
     let hear = |bytes: &[u8]| last_words.hear(bytes);
     let cannot = |cause| format!("cannot run the command: {cause}");
     let program = Program::start(command, false).map_err(cannot)?;
-    match program.finish(input.as_bytes(), (&hear, &hear), tokio::time::sleep(TIMEOUT)).await.map_err(cannot)? {
+    match program
+        .finish(input.as_bytes(), (&hear, &hear), tokio::time::sleep(TIMEOUT))
+        .await
+        .map_err(cannot)?
+    {
         Some(status) if status.success() => Ok(()),
         Some(status) => Err(last_words.explain(status)),
         None => Err("timed out".to_owned()),

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use chains::Problem;
 use mail_send::{SmtpClientBuilder, mail_builder::MessageBuilder};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::ClientConfig;
+use rustls_platform_verifier::ConfigVerifierExt;
 use serde::Deserialize;
 use ureq::http::Uri;
 
@@ -34,9 +35,13 @@ impl TryFrom<String> for Server {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        const EXPECTED: &str = "`smtp` is HOST:PORT, maybe behind smtp:// or smtps://; a login goes under `user` and `password`";
+        const EXPECTED: &str =
+            "`smtp` is HOST:PORT, maybe behind smtp:// or smtps://; a login goes under `user` and `password`";
         let url = if text.contains("://") { text.clone() } else { format!("smtp://{text}") };
-        let url = url.parse::<Uri>().ok().filter(|url| matches!(url.scheme_str(), Some("smtp" | "smtps")) && !text.contains('@'));
+        let url = url
+            .parse::<Uri>()
+            .ok()
+            .filter(|url| matches!(url.scheme_str(), Some("smtp" | "smtps")) && !text.contains('@'));
         let url = url.ok_or(EXPECTED)?;
         let implicit_tls = url.scheme_str() == Some("smtps") || url.port_u16() == Some(465);
         let port = url.port_u16().unwrap_or(if implicit_tls { 465 } else { 25 });
@@ -57,8 +62,12 @@ impl TryFrom<String> for Address {
 
     fn try_from(text: String) -> Result<Self, String> {
         let named = text.trim().strip_suffix('>').and_then(|text| text.rsplit_once('<'));
-        let (name, mailbox) = named.map_or((None, text.trim()), |(name, mailbox)| (Some(name.trim().to_owned()), mailbox));
-        if mailbox.matches('@').count() != 1 || mailbox.contains([' ', ',', ';', '<', '>']) || text.contains(char::is_control) {
+        let (name, mailbox) =
+            named.map_or((None, text.trim()), |(name, mailbox)| (Some(name.trim().to_owned()), mailbox));
+        if mailbox.matches('@').count() != 1
+            || mailbox.contains([' ', ',', ';', '<', '>'])
+            || text.contains(char::is_control)
+        {
             return Err(format!("`{text}` is not one mail address; write several as a list"));
         }
         Ok(Self { name, mailbox: mailbox.to_owned() })
@@ -80,19 +89,22 @@ impl Mail {
     pub(super) async fn send(&self, message: &Message) -> Result<(), String> {
         let Server { host, port, implicit_tls } = &self.smtp;
         let stays_here = is_this_machine(host) && !implicit_tls;
-        let mut client = if stays_here {
-            // No TLS is spoken, so the system need not have any certificates.
-            let unused = ClientConfig::builder().with_root_certificates(RootCertStore::empty()).with_no_client_auth();
-            SmtpClientBuilder::new_with_tls_connector(host.as_str(), *port, Arc::new(unused).into())
-        } else {
-            SmtpClientBuilder::new(host.as_str(), *port)?
-        };
-        client = client.implicit_tls(*implicit_tls).timeout(TIMEOUT);
+        let mut client =
+            SmtpClientBuilder::new(host.as_str(), *port).implicit_tls(*implicit_tls).timeout(TIMEOUT);
+        if !stays_here {
+            // The system's certificates, among which a company's own are.
+            let tls = ClientConfig::with_platform_verifier().map_err(|cause| cause.to_string())?;
+            client.tls_connector = Arc::new(tls).into();
+        }
         if let Some(user) = &self.user {
             client = client.credentials((user.as_str(), self.password.as_deref().unwrap_or_default()));
         }
         let to: Vec<_> = self.to.iter().map(Address::header).collect();
-        let mail = MessageBuilder::new().from(self.from.header()).to(to).subject(&*message.subject).text_body(&*message.text);
+        let mail = MessageBuilder::new()
+            .from(self.from.header())
+            .to(to)
+            .subject(&*message.subject)
+            .text_body(&*message.text);
         let deliver = async {
             if !stays_here {
                 match client.connect().await {

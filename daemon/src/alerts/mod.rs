@@ -43,21 +43,43 @@ impl Notifier {
     /// `chains` are the project's, by name in lower case.
     pub fn check<T>(&self, root: &Path, chains: &HashMap<String, T>) -> Vec<Problem> {
         let mut problems = Vec::new();
-        if [self.mail.is_some(), self.webhook.is_some(), self.command.is_some()].iter().filter(|&&given| given).count() != 1 {
-            problems.push(Problem::new("a notifier has one of `mail`, `webhook` and `command`").help("make a notifier for each way"));
+        if [self.mail.is_some(), self.webhook.is_some(), self.command.is_some()]
+            .iter()
+            .filter(|&&given| given)
+            .count()
+            != 1
+        {
+            problems.push(
+                Problem::new("a notifier has one of `mail`, `webhook` and `command`")
+                    .help("make a notifier for each way"),
+            );
         }
-        for (index, name) in self.chains.iter().flatten().enumerate().filter(|(_, name)| !chains.contains_key(&name.to_lowercase())) {
+        for (index, name) in self
+            .chains
+            .iter()
+            .flatten()
+            .enumerate()
+            .filter(|(_, name)| !chains.contains_key(&name.to_lowercase()))
+        {
             problems.push(Problem::unknown("chain", name, chains.keys()).at(index).at("chains"));
         }
-        problems.extend(self.mail.as_ref().and_then(|mail| mail.check().err()).map(|problem| problem.at("mail")));
-        problems.extend(self.command.as_ref().and_then(|line| command::prepare(line, root, &trial()).err()).map(|problem| problem.at("command")));
+        problems
+            .extend(self.mail.as_ref().and_then(|mail| mail.check().err()).map(|problem| problem.at("mail")));
+        problems.extend(
+            self.command
+                .as_ref()
+                .and_then(|line| command::prepare(line, root, &trial()).err())
+                .map(|problem| problem.at("command")),
+        );
         problems
     }
 
     /// A failure inside a child chain is told once, by its parent, unless `chains` names the child.
     pub fn wants(&self, chain: &str, kind: AlertKind, nested: bool) -> bool {
-        let named = |chains: &Vec<String>| chains.iter().any(|name| name.to_lowercase() == chain.to_lowercase());
-        self.on.as_ref().is_none_or(|kinds| kinds.contains(&kind)) && self.chains.as_ref().map_or(!nested, named)
+        let named =
+            |chains: &Vec<String>| chains.iter().any(|name| name.to_lowercase() == chain.to_lowercase());
+        self.on.as_ref().is_none_or(|kinds| kinds.contains(&kind))
+            && self.chains.as_ref().map_or(!nested, named)
     }
 
     pub async fn send_trial(&self, home: &Home) -> Result<(), String> {
@@ -86,7 +108,15 @@ impl Notifier {
 
 fn trial() -> Alert {
     let message = "This is a test. Nothing has failed.".to_owned();
-    Alert { event: AlertKind::Failed, chain: "test".to_owned(), run: None, date: None, slot: None, time: Utc::now(), message }
+    Alert {
+        event: AlertKind::Failed,
+        chain: "test".to_owned(),
+        run: None,
+        date: None,
+        slot: None,
+        time: Utc::now(),
+        message,
+    }
 }
 
 impl Message {
@@ -99,7 +129,9 @@ impl Message {
         };
         let command = format!("deltachain -C {}", home.root.display());
         let advice = match (alert.event, alert.run) {
-            (AlertKind::Failed, Some(run)) => format!("Look: {command} show {run}\nGo on: {command} repair {run}"),
+            (AlertKind::Failed, Some(run)) => {
+                format!("Look: {command} show {run}\nGo on: {command} repair {run}")
+            }
             _ => format!("Look: {command} status"),
         };
         Self::new(alert, format!("deltachain: {} {what}", alert.chain), advice)
@@ -115,7 +147,12 @@ impl Message {
 }
 
 /// Tries each alert whose time has come. Notifiers go side by side, and each keeps its alerts in order.
-pub async fn deliver_due(history: &History, home: &Home, notifiers: &IndexMap<String, Notifier>, secrets: &Secrets) {
+pub async fn deliver_due(
+    history: &History,
+    home: &Home,
+    notifiers: &IndexMap<String, Notifier>,
+    secrets: &Secrets,
+) {
     let mut queues = IndexMap::<_, Vec<_>>::new();
     for pending in history.pending_alerts().unwrap_or_default() {
         queues.entry(pending.notifier.clone()).or_default().push(pending);
@@ -128,7 +165,8 @@ pub async fn deliver_due(history: &History, home: &Home, notifiers: &IndexMap<St
                 // A notifier that is missing may only be broken.
                 let Some(notifier) = notifiers.get(&name).filter(|_| next_try <= Utc::now()) else { break };
                 if let Err(error) = notifier.send(home, &alert, Message::of(&alert, home)).await {
-                    let (error, pause) = (secrets.mask(&error), 2i64.saturating_pow(attempts + 1).min(LONGEST_PAUSE));
+                    let (error, pause) =
+                        (secrets.mask(&error), 2i64.saturating_pow(attempts + 1).min(LONGEST_PAUSE));
                     tracing::warn!(notifier = name, chain = alert.chain, "alert not delivered: {error}");
                     return history.postpone_alert(id, Utc::now() + TimeDelta::seconds(pause), &error);
                 }
@@ -138,11 +176,14 @@ pub async fn deliver_due(history: &History, home: &Home, notifiers: &IndexMap<St
         }
         Ok(())
     };
-    for error in futures::future::join_all(queues.into_iter().map(deliver)).await.into_iter().filter_map(Result::err) {
+    for error in
+        futures::future::join_all(queues.into_iter().map(deliver)).await.into_iter().filter_map(Result::err)
+    {
         tracing::error!("{error}");
     }
 }
 
 fn is_this_machine(host: &str) -> bool {
-    host == "localhost" || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }

@@ -26,11 +26,16 @@ impl TryFrom<String> for Webhook {
 }
 
 impl Webhook {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with just a C compiler")]
     pub(super) fn send(&self, message: &Message) -> Result<(), String> {
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
             .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let mut config = Agent::config_builder().tls_config(tls.build()).timeout_global(Some(TIMEOUT)).max_redirects(0).http_status_as_error(false);
+        let mut config = Agent::config_builder()
+            .tls_config(tls.build())
+            .timeout_global(Some(TIMEOUT))
+            .max_redirects(0)
+            .http_status_as_error(false);
         if self.0.host().is_some_and(super::is_this_machine) {
             config = config.proxy(None);
         }
@@ -38,7 +43,10 @@ impl Webhook {
         match request.send(message.json.to_string()).map(|response| response.status()) {
             Ok(status) if status.is_success() => Ok(()),
             Ok(status) => Err(format!("the webhook answered {status}")),
-            Err(cause) => Err(format!("cannot reach the webhook: {}", cause.to_string().replace(&self.0.to_string(), "its URL"))),
+            Err(cause) => Err(format!(
+                "cannot reach the webhook: {}",
+                cause.to_string().replace(&self.0.to_string(), "its URL")
+            )),
         }
     }
 }

@@ -34,7 +34,9 @@ impl Started {
         let runs = start()?;
         let chain = runs.first().and_then(|run| project.require_chain(&run.chain).ok());
         let width = chain.and_then(|chain| chain.dag.nodes().iter().map(|node| node.id.len()).max());
-        let warning = |problem: &crate::project::Diagnostic| format!("{}:{}: {}", problem.file, problem.line, problem.message);
+        let warning = |problem: &crate::project::Diagnostic| {
+            format!("{}:{}: {}", problem.file, problem.line, problem.message)
+        };
         let warnings = project.problems.iter().take(5).map(warning).collect();
         Ok(Self { runs, mark, warnings, width: width.unwrap_or(0).min(MAX_ID_WIDTH) })
     }
@@ -90,8 +92,19 @@ async fn follow(session: &Session, started: &Started, json: Json) -> Result<()> 
         let (mut mark, mut help) = (started.mark, None);
         let run = loop {
             let progress = session.call(Follow { run: run.id, mark }).await?;
-            print(progress.steps.iter().map(|step| line(step, run.id, started.width)).collect::<Vec<_>>().join("\n"));
-            help = help.or(progress.steps.into_iter().filter(|step| step.status == StepStatus::Failed).find_map(|step| step.help));
+            print(
+                progress
+                    .steps
+                    .iter()
+                    .map(|step| line(step, run.id, started.width))
+                    .collect::<Vec<_>>()
+                    .join("\n"),
+            );
+            help = help.or(progress
+                .steps
+                .into_iter()
+                .filter(|step| step.status == StepStatus::Failed)
+                .find_map(|step| step.help));
             mark = progress.mark;
             if !progress.active {
                 break progress.run;
@@ -109,7 +122,9 @@ async fn follow(session: &Session, started: &Started, json: Json) -> Result<()> 
         };
     }
     match (failures.pop(), printed) {
-        (Some(last), _) => Err(Failure { causes: failures.iter().filter_map(Failure::render).collect(), ..last }),
+        (Some(last), _) => {
+            Err(Failure { causes: failures.iter().filter_map(Failure::render).collect(), ..last })
+        }
         (None, Err(failure)) if failure.kind != Kind::Unread => Err(failure),
         (None, _) => Ok(()),
     }
@@ -119,7 +134,9 @@ fn line(step: &StepRecord, run: RunId, width: usize) -> String {
     let name = format!("{}{}", if step.run == run { "" } else { "  " }, step_name(step));
     let start = format!("{:<9} {name:<width$} {:>7}  ", step.status, elapsed(step.started, step.ended));
     let indent = format!("\n{:1$}", "", start.chars().count());
-    format!("{start}{}", step.message.as_deref().unwrap_or_default().replace('\n', &indent)).trim_end().to_owned()
+    format!("{start}{}", step.message.as_deref().unwrap_or_default().replace('\n', &indent))
+        .trim_end()
+        .to_owned()
 }
 
 fn failure(run: &Run, help: Option<String>) -> Option<Failure> {
@@ -130,6 +147,8 @@ fn failure(run: &Run, help: Option<String>) -> Option<Failure> {
         RunStatus::Failed => Failure::failed(format!("run {id} failed: {message}"))
             .help(help.map_or_else(|| repair.clone(), |help| format!("{help}\n  help: {repair}"))),
         RunStatus::Cancelled => Failure::failed(format!("run {id} was cancelled")).help(repair),
-        RunStatus::Queued | RunStatus::Running => Failure::failed(format!("run {id} has not ended: {message}")).help(repair),
+        RunStatus::Queued | RunStatus::Running => {
+            Failure::failed(format!("run {id} has not ended: {message}")).help(repair)
+        }
     })
 }

@@ -33,7 +33,7 @@ impl Args {
             let stacked = (request.errors > 0).then(|| format!("{} on the error stack", request.errors));
             [
                 request.id.to_string(),
-                request.status.to_string(),
+                request.status.word().to_owned(),
                 request.kind.clone(),
                 request.rows.to_string(),
                 cell(request.run),

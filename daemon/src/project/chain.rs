@@ -41,26 +41,41 @@ impl Surroundings {
         let zone = def.timezone.map_or(self.zone, |zone| zone.0);
         let calendar = def.calendar.as_ref().and_then(|name| {
             let calendar = self.calendars.get(&name.to_lowercase()).cloned();
-            problems.extend(calendar.is_none().then(|| Problem::unknown("calendar", name, self.calendars.keys()).at("calendar")));
+            problems.extend(
+                calendar
+                    .is_none()
+                    .then(|| Problem::unknown("calendar", name, self.calendars.keys()).at("calendar")),
+            );
             calendar
         });
-        let schedule = Schedule::new(&def.schedule, zone, calendar).map_err(|problem| problems.push(problem.at("schedule")));
+        let schedule = Schedule::new(&def.schedule, zone, calendar)
+            .map_err(|problem| problems.push(problem.at("schedule")));
 
         let written = match node.get("steps") {
-            Some(Node { kind: Kind::List(steps), .. }) => steps.iter().enumerate().map(|(place, step)| read_step(step, place, &mut problems)).collect(),
+            Some(Node { kind: Kind::List(steps), .. }) => {
+                steps.iter().enumerate().map(|(place, step)| read_step(step, place, &mut problems)).collect()
+            }
             None if !problems.is_empty() => return Err(problems),
             None | Some(Node { kind: Kind::Null, .. }) => Vec::new(),
             Some(_) => {
-                problems.push(Problem::new("expected a list of steps").help("begin each step with `- `").at("steps"));
+                problems.push(
+                    Problem::new("expected a list of steps").help("begin each step with `- `").at("steps"),
+                );
                 return Err(problems);
             }
         };
         let samples = def.sample_variables(today);
         let assembled = steps::assemble(&written, &self.warehouse, &samples, &self.params_of_chains);
         match (assembled.map_err(|more| problems.extend(more)), schedule) {
-            (Ok((dag, steps)), Ok(schedule)) if problems.is_empty() => {
-                Ok(Arc::new(Chain { name: name.to_owned(), def, zone, schedule, dag, steps, source: node.to_json() }))
-            }
+            (Ok((dag, steps)), Ok(schedule)) if problems.is_empty() => Ok(Arc::new(Chain {
+                name: name.to_owned(),
+                def,
+                zone,
+                schedule,
+                dag,
+                steps,
+                source: node.to_json(),
+            })),
             _ => Err(problems),
         }
     }
@@ -86,19 +101,30 @@ impl Surroundings {
 /// Splits a step into the keys that all steps have and those of its type.
 fn read_step(node: &Node, place: usize, all: &mut Vec<Problem>) -> Written {
     let mut problems = Vec::new();
-    let (mut common, mut own): (Vec<Entry>, Vec<Entry>) = node.entries().iter().cloned().partition(|entry| StepDef::KEYS.contains(&entry.key.as_str()));
+    let (mut common, mut own): (Vec<Entry>, Vec<Entry>) =
+        node.entries().iter().cloned().partition(|entry| StepDef::KEYS.contains(&entry.key.as_str()));
     let step_type = type_of(&mut own, &mut problems);
     let map = |entries| Node { at: None, kind: Kind::Map(entries) };
-    let argument = own.iter().find(|entry| entry.key == step_type).and_then(|entry| entry.value.text().map(str::to_owned));
+    let argument = own
+        .iter()
+        .find(|entry| entry.key == step_type)
+        .and_then(|entry| entry.value.text().map(str::to_owned));
     let own = map(own);
-    let settings = (!step_type.is_empty()).then(|| yaml::read_with(&own, &mut problems, |keys| steps::read(&step_type, keys)));
+    let settings = (!step_type.is_empty())
+        .then(|| yaml::read_with(&own, &mut problems, |keys| steps::read(&step_type, keys)));
 
     for problem in &mut problems {
         let in_step = problem.path.len() == 1 && problem.message.starts_with("unknown key");
         if let Some(unknown) = problem.unknown.as_deref_mut().filter(|_| in_step) {
             unknown.known.extend(StepDef::KEYS.map(str::to_owned));
-            if let Some(meant) = closest(unknown).filter(|key| StepDef::KEYS.contains(key) && common.iter().all(|entry| entry.key != *key)) {
-                common.extend(own.get(&unknown.name).map(|value| Entry { key: meant.to_owned(), at: None, value: value.clone() }));
+            if let Some(meant) = closest(unknown)
+                .filter(|key| StepDef::KEYS.contains(key) && common.iter().all(|entry| entry.key != *key))
+            {
+                common.extend(own.get(&unknown.name).map(|value| Entry {
+                    key: meant.to_owned(),
+                    at: None,
+                    value: value.clone(),
+                }));
             }
         }
     }
@@ -112,16 +138,24 @@ fn read_step(node: &Node, place: usize, all: &mut Vec<Problem>) -> Written {
 
 /// The step's one type key, or the one that was meant. Empty if there is none.
 fn type_of(own: &mut Vec<Entry>, problems: &mut Vec<Problem>) -> String {
-    let types: Vec<_> = own.iter().map(|entry| entry.key.clone()).filter(|key| TYPES.contains(&key.as_str())).collect();
+    let types: Vec<_> =
+        own.iter().map(|entry| entry.key.clone()).filter(|key| TYPES.contains(&key.as_str())).collect();
     if let [first, second, ..] = &types[..] {
-        problems.push(Problem::new(format!("the step has two types, `{first}` and `{second}`")).help("begin the second step with `- `").at(second));
+        problems.push(
+            Problem::new(format!("the step has two types, `{first}` and `{second}`"))
+                .help("begin the second step with `- `")
+                .at(second),
+        );
         own.retain(|entry| !types[1..].contains(&entry.key));
     }
     if let Some(step_type) = types.into_iter().next() {
         return step_type;
     }
     let Some(entry) = own.first_mut() else {
-        problems.push(Problem::new("the step has no type").help(format!("give it one of the keys {}", TYPES.join(", "))));
+        problems.push(
+            Problem::new("the step has no type")
+                .help(format!("give it one of the keys {}", TYPES.join(", "))),
+        );
         return String::new();
     };
     let problem = Problem::unknown("step type", &entry.key, TYPES).at(&entry.key);

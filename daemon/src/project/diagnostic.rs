@@ -43,7 +43,14 @@ impl Reach {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "error: {}\n  --> {}:{}:{}", self.message.replace('\n', "\n  "), self.file, self.line, self.column)?;
+        write!(
+            f,
+            "error: {}\n  --> {}:{}:{}",
+            self.message.replace('\n', "\n  "),
+            self.file,
+            self.line,
+            self.column
+        )?;
         self.help.iter().try_for_each(|help| write!(f, "\n  help: {help}"))
     }
 }

@@ -35,7 +35,10 @@ impl Listing {
         collect(&root.join("chains"), MAX_FOLDER_DEPTH, &mut paths);
         paths.sort();
         let stamped = |path: PathBuf| {
-            let stamp = path.metadata().ok().map(|file| [file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()]);
+            let stamp = path
+                .metadata()
+                .ok()
+                .map(|file| [file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()]);
             (path, stamp)
         };
         Self([root.join(MAIN_FILE)].into_iter().chain(paths).map(stamped).collect())
@@ -43,8 +46,14 @@ impl Listing {
 
     pub fn read(&self, root: &Path) -> Vec<ProjectFile> {
         let read = |(path, _): &(PathBuf, _)| {
-            let document = text_of(path).map_or_else(|fault| Document { faults: vec![fault], ..Document::default() }, |text| Document::parse(&text));
-            ProjectFile { name: path.strip_prefix(root).unwrap_or(path).display().to_string(), document: Arc::new(document) }
+            let document = text_of(path).map_or_else(
+                |fault| Document { faults: vec![fault], ..Document::default() },
+                |text| Document::parse(&text),
+            );
+            ProjectFile {
+                name: path.strip_prefix(root).unwrap_or(path).display().to_string(),
+                document: Arc::new(document),
+            }
         };
         self.0.iter().map(read).collect()
     }
@@ -57,7 +66,10 @@ fn collect(folder: &Path, depth: usize, paths: &mut Vec<PathBuf>) {
         if entry.file_name().as_encoded_bytes().starts_with(b".") {
             continue;
         }
-        if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml")) {
+        if path
+            .extension()
+            .is_some_and(|ending| ending.eq_ignore_ascii_case("yaml") || ending.eq_ignore_ascii_case("yml"))
+        {
             paths.push(path);
         } else if depth > 0 {
             collect(&path, depth - 1, paths);
@@ -74,7 +86,10 @@ fn text_of(path: &Path) -> Result<String, Fault> {
     };
     read.map_err(|cause| fault(1, Problem::new(format!("cannot read the file: {cause}"))))?;
     if bytes.len() as u64 > MAX_FILE_SIZE {
-        return Err(fault(1, Problem::new("the file is larger than 8 MiB").help("split it into files under `chains/`")));
+        return Err(fault(
+            1,
+            Problem::new("the file is larger than 8 MiB").help("split it into files under `chains/`"),
+        ));
     }
     String::from_utf8(bytes).map_err(|error| {
         let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];

@@ -6,7 +6,9 @@ use std::{
     time::Duration,
 };
 
-use chains::{Chain, Library, Piece, Problem, RunId, Secrets, Span, Variables, check_calls, definition::Zone};
+use chains::{
+    Chain, Library, Piece, Problem, RunId, Secrets, Span, Variables, check_calls, definition::Zone,
+};
 use chrono::Utc;
 use chrono_tz::Tz;
 use indexmap::IndexMap;
@@ -29,12 +31,15 @@ impl Project {
         let listing = Listing::of(&home.root);
         let (mut merged, mut files) = (Merged::default(), Vec::new());
         for file in listing.read(&home.root) {
-            let spoiled = file.document.root.is_none() || file.document.faults.iter().any(|fault| fault.problem.path.len() < 2);
+            let spoiled = file.document.root.is_none()
+                || file.document.faults.iter().any(|fault| fault.problem.path.len() < 2);
             match before.and_then(|before| before.definitions.documents.get(&file.name)).filter(|_| spoiled) {
                 Some(document) => {
                     let from = merged.diagnostics.len();
                     merged.add_faults(&file);
-                    merged.diagnostics[from..].iter_mut().for_each(|diagnostic| diagnostic.reach = Reach::File);
+                    merged.diagnostics[from..]
+                        .iter_mut()
+                        .for_each(|diagnostic| diagnostic.reach = Reach::File);
                     files.push((ProjectFile { document: Arc::clone(document), ..file }, false));
                 }
                 None => files.push((file, spoiled)),
@@ -47,7 +52,9 @@ impl Project {
         for problem in &mut problems {
             problem.message = definitions.secrets.mask(&problem.message);
         }
-        problems.sort_by_key(|problem| (files.iter().position(|(file, _)| file.name == problem.file), problem.line));
+        problems.sort_by_key(|problem| {
+            (files.iter().position(|(file, _)| file.name == problem.file), problem.line)
+        });
         problems.dedup();
         let definitions = match before {
             Some(before) if before.definitions.sound && !definitions.sound => Arc::clone(&before.definitions),
@@ -70,10 +77,16 @@ impl Loader<'_> {
         let retention = self.merged.setting("retention").unwrap_or(DEFAULT_RETENTION);
         let calendars = self.merged.read_section("calendars").into_iter();
         let calendars = calendars.map(|(name, calendar)| (name.to_lowercase(), Arc::new(calendar))).collect();
-        let params_of = |chain: &Node| chain.get("params").map_or(Vec::new(), |params| params.entries().iter().map(|param| param.key.to_lowercase()).collect());
+        let params_of = |chain: &Node| {
+            chain.get("params").map_or(Vec::new(), |params| {
+                params.entries().iter().map(|param| param.key.to_lowercase()).collect()
+            })
+        };
         let chains = self.merged.section("chains").into_iter();
-        let params_of_chains = chains.map(|chain| (chain.entry.key.to_lowercase(), params_of(&chain.entry.value))).collect();
-        let surroundings = Surroundings { zone, calendars, params_of_chains, warehouse: Arc::new(self.warehouse(state)) };
+        let params_of_chains =
+            chains.map(|chain| (chain.entry.key.to_lowercase(), params_of(&chain.entry.value))).collect();
+        let surroundings =
+            Surroundings { zone, calendars, params_of_chains, warehouse: Arc::new(self.warehouse(state)) };
         let sound = self.merged.diagnostics.iter().all(|diagnostic| diagnostic.reach != Reach::Project);
 
         let mut chains = self.chains(&surroundings, sound);
@@ -82,7 +95,11 @@ impl Loader<'_> {
         Definitions {
             sound,
             retention,
-            by_name: chains.iter().enumerate().map(|(index, chain)| (chain.name.to_lowercase(), index)).collect(),
+            by_name: chains
+                .iter()
+                .enumerate()
+                .map(|(index, chain)| (chain.name.to_lowercase(), index))
+                .collect(),
             chains,
             notifiers: self.notifiers(&surroundings),
             secrets: Secrets::new(self.merged.scalars().flat_map(environment_values)),
@@ -110,9 +127,15 @@ impl Loader<'_> {
                 }
             }
         }
-        let unknowable: Vec<_> = samples.defaults.iter().filter(|(_, sample)| sample.is_empty()).map(|(name, _)| format!("params.{name}")).collect();
+        let unknowable: Vec<_> = samples
+            .defaults
+            .iter()
+            .filter(|(_, sample)| sample.is_empty())
+            .map(|(name, _)| format!("params.{name}"))
+            .collect();
         let (warehouse, problems) = Warehouse::build(Arc::clone(state), sources, definitions, samples);
-        let broken = merged.diagnostics.iter().any(|diagnostic| diagnostic.reach == Reach::Project) || problems.len() > 1;
+        let broken = merged.diagnostics.iter().any(|diagnostic| diagnostic.reach == Reach::Project)
+            || problems.len() > 1;
         for problem in &problems {
             if !(self.follows_from_another(problem, broken) || self.turns_on(problem, &unknowable)) {
                 self.merged.report(problem);
@@ -123,30 +146,45 @@ impl Loader<'_> {
 
     /// Whether the name is unknown only because its definition, or its file, is broken.
     fn follows_from_another(&self, problem: &Problem, data_is_broken: bool) -> bool {
-        let Some(name) = problem.unknown.as_ref().map(|unknown| unknown.name.to_lowercase()) else { return false };
+        let Some(name) = problem.unknown.as_ref().map(|unknown| unknown.name.to_lowercase()) else {
+            return false;
+        };
         let in_unreadable_file = |(file, _): &(ProjectFile, bool)| {
-            file.document.root.is_none() && reach_of_file(file) == Reach::Project && file.document.text.to_lowercase().contains(&format!("{name}:"))
+            file.document.root.is_none()
+                && reach_of_file(file) == Reach::Project
+                && file.document.text.to_lowercase().contains(&format!("{name}:"))
         };
         let in_broken_section = if problem.path.last().is_some_and(|key| key == "calendar") {
             self.merged.find("calendars", &name).is_some()
         } else {
             data_is_broken && self.merged.defines_data(&name)
         };
-        let reported = self.merged.diagnostics.iter().any(|diagnostic| !matches!(diagnostic.reach, Reach::Chain(_)));
+        let reported =
+            self.merged.diagnostics.iter().any(|diagnostic| !matches!(diagnostic.reach, Reach::Chain(_)));
         (in_broken_section && (reported || data_is_broken)) || self.files.iter().any(in_unreadable_file)
     }
 
     /// Whether the setting uses a parameter that has no default, and so can only be checked in a run.
     fn turns_on(&self, problem: &Problem, params: &[String]) -> bool {
         let [section, name, rest @ ..] = &problem.path[..] else { return false };
-        let setting = self.merged.find(section, name).filter(|_| problem.unknown.is_none() && problem.message.contains("cannot be read"));
-        let scalars = setting.map_or(Vec::new(), |definition| definition.entry.value.follow(rest).1.scalars());
+        let setting = self
+            .merged
+            .find(section, name)
+            .filter(|_| problem.unknown.is_none() && problem.message.contains("cannot be read"));
+        let scalars =
+            setting.map_or(Vec::new(), |definition| definition.entry.value.follow(rest).1.scalars());
         scalars.iter().any(|text| params.iter().any(|param| text.to_lowercase().contains(param)))
     }
 
     fn chains(&mut self, surroundings: &Surroundings, sound: bool) -> Vec<Arc<Chain>> {
-        let spoiled_files: HashSet<_> = self.merged.diagnostics.iter().filter(|d| d.reach == Reach::File).map(|d| &d.file).collect();
-        let spoiled_files: HashSet<_> = self.files.iter().filter(|(file, spoiled)| *spoiled && spoiled_files.contains(&file.name)).map(|(file, _)| &file.name).collect();
+        let spoiled_files: HashSet<_> =
+            self.merged.diagnostics.iter().filter(|d| d.reach == Reach::File).map(|d| &d.file).collect();
+        let spoiled_files: HashSet<_> = self
+            .files
+            .iter()
+            .filter(|(file, spoiled)| *spoiled && spoiled_files.contains(&file.name))
+            .map(|(file, _)| &file.name)
+            .collect();
         let mut built = HashMap::new();
         for definition in self.merged.section("chains") {
             let name = &definition.entry.key;
@@ -162,7 +200,8 @@ impl Loader<'_> {
                 }
             }
         }
-        let names: Vec<_> = self.merged.section("chains").iter().map(|chain| chain.entry.key.to_lowercase()).collect();
+        let names: Vec<_> =
+            self.merged.section("chains").iter().map(|chain| chain.entry.key.to_lowercase()).collect();
         let in_order: Vec<_> = names.iter().filter_map(|name| built.get(name).cloned()).collect();
         check_calls(&in_order).into_iter().for_each(|problem| self.merged.report(&problem.at("chains")));
         for diagnostic in &self.merged.diagnostics {
@@ -185,7 +224,9 @@ impl Loader<'_> {
             problems.is_empty()
         });
         for (name, notifier) in self.before.into_iter().flat_map(|before| &before.definitions.notifiers) {
-            if self.merged.find("notify", name).is_some() && !notifiers.keys().any(|own| own.eq_ignore_ascii_case(name)) {
+            if self.merged.find("notify", name).is_some()
+                && !notifiers.keys().any(|own| own.eq_ignore_ascii_case(name))
+            {
                 notifiers.insert(name.clone(), notifier.clone());
             }
         }
@@ -199,6 +240,8 @@ fn environment_values(text: &str) -> Vec<String> {
         Piece::Variable(variable) => std::env::var(variable.trim().strip_prefix("env.")?).ok(),
         Piece::Text(_) => None,
     };
-    let password = || Some(text.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.split_once(':')?.1.to_owned());
+    let password = || {
+        Some(text.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.split_once(':')?.1.to_owned())
+    };
     Piece::split(text).into_iter().flatten().filter_map(value).chain(password()).collect()
 }

@@ -39,7 +39,9 @@ impl<'a> Merged<'a> {
         self.add_faults(file);
         match file.document.root.as_ref().map(|root| &root.kind) {
             None | Some(Kind::Null) => {}
-            Some(Kind::Map(entries)) => entries.iter().for_each(|entry| self.add_key(Definition { file, entry })),
+            Some(Kind::Map(entries)) => {
+                entries.iter().for_each(|entry| self.add_key(Definition { file, entry }))
+            }
             Some(_) => {
                 let problem = Problem::new("expected a map with keys such as `chains`");
                 self.place(file, (1, 1), &problem, reach_of_file(file));
@@ -58,7 +60,8 @@ impl<'a> Merged<'a> {
         let known = || SETTINGS.into_iter().chain(DATA_SECTIONS).chain(OTHER_SECTIONS);
         let mut key = top.entry.key.clone();
         if NOT_IN_THIS_VERSION.contains(&key.as_str()) {
-            let problem = Problem::new(format!("this version of deltachain has no `{key}`")).help("remove the key");
+            let problem =
+                Problem::new(format!("this version of deltachain has no `{key}`")).help("remove the key");
             return self.report_in(top, &[], &problem, Reach::Project);
         }
         if !known().any(|known| known == key) {
@@ -70,11 +73,18 @@ impl<'a> Merged<'a> {
             (Some(setting), _) if SETTINGS.contains(&setting) => self.define("", setting, top),
             (None, _) | (_, Kind::Null) => {}
             (Some(section), Kind::Map(entries)) => {
-                entries.iter().for_each(|entry| self.define(section, &entry.key, Definition { entry, ..top }));
+                entries
+                    .iter()
+                    .for_each(|entry| self.define(section, &entry.key, Definition { entry, ..top }));
             }
             (Some(section), _) => {
                 let problem = Problem::new(format!("expected a map of names under `{section}`"));
-                self.report_in(top, &[], &problem.help("write `NAME:` for each, with no dash"), reach_of_file(top.file));
+                self.report_in(
+                    top,
+                    &[],
+                    &problem.help("write `NAME:` for each, with no dash"),
+                    reach_of_file(top.file),
+                );
             }
         }
     }
@@ -90,11 +100,16 @@ impl<'a> Merged<'a> {
     }
 
     pub fn section(&self, section: &str) -> Vec<Definition<'a>> {
-        self.definitions.iter().filter(|((own, _), _)| *own == section).map(|(_, definition)| *definition).collect()
+        self.definitions
+            .iter()
+            .filter(|((own, _), _)| *own == section)
+            .map(|(_, definition)| *definition)
+            .collect()
     }
 
     pub fn find(&self, section: &str, name: &str) -> Option<Definition<'a>> {
-        let section = DATA_SECTIONS.into_iter().chain(OTHER_SECTIONS).chain([""]).find(|known| *known == section)?;
+        let section =
+            DATA_SECTIONS.into_iter().chain(OTHER_SECTIONS).chain([""]).find(|known| *known == section)?;
         self.definitions.get(&(section, name.to_lowercase())).copied()
     }
 
@@ -112,8 +127,11 @@ impl<'a> Merged<'a> {
 
     /// The definitions of a section that can be read. The others are reported.
     pub fn read_section<T: DeserializeOwned>(&mut self, section: &str) -> IndexMap<String, T> {
-        let read = |definition: Definition<'a>| Some((definition.entry.key.clone(), self.read(section, definition)?));
-        self.section(section).into_iter().filter_map(read).collect()
+        let definitions = self.section(section);
+        let read = |definition: Definition<'a>| {
+            Some((definition.entry.key.clone(), self.read(section, definition)?))
+        };
+        definitions.into_iter().filter_map(read).collect()
     }
 
     fn read<T: DeserializeOwned>(&mut self, section: &str, definition: Definition) -> Option<T> {
@@ -134,7 +152,13 @@ impl<'a> Merged<'a> {
         self.push(MAIN_FILE, (1, 1), problem, reach);
     }
 
-    fn report_in(&mut self, Definition { file, entry }: Definition, path: &[String], problem: &Problem, reach: Reach) {
+    fn report_in(
+        &mut self,
+        Definition { file, entry }: Definition,
+        path: &[String],
+        problem: &Problem,
+        reach: Reach,
+    ) {
         let at = entry.value.follow(path).0.or(entry.at).filter(|_| self.diagnostics.len() < MAX_PLACED);
         self.place(file, file.document.position(at.unwrap_or_default()), problem, reach);
     }
@@ -145,12 +169,23 @@ impl<'a> Merged<'a> {
 
     fn push(&mut self, file: &str, (line, column): (usize, usize), problem: &Problem, reach: Reach) {
         let help = if self.diagnostics.len() < MAX_PLACED { help_for(problem) } else { None };
-        self.diagnostics.push(Diagnostic { file: file.to_owned(), line, column, message: problem.message.clone(), help, reach });
+        self.diagnostics.push(Diagnostic {
+            file: file.to_owned(),
+            line,
+            column,
+            message: problem.message.clone(),
+            help,
+            reach,
+        });
     }
 }
 
 /// A broken file spoils only its own chains, unless it seems to hold what other chains could depend on.
 pub fn reach_of_file(file: &ProjectFile) -> Reach {
     let shared = |line: &str| DATA_SECTIONS.iter().chain(&SETTINGS).any(|key| line.starts_with(key));
-    if file.name == MAIN_FILE || file.document.text.lines().any(shared) { Reach::Project } else { Reach::File }
+    if file.name == MAIN_FILE || file.document.text.lines().any(shared) {
+        Reach::Project
+    } else {
+        Reach::File
+    }
 }

@@ -64,7 +64,11 @@ impl Project {
     }
 
     pub fn warehouse(&self) -> Result<&Arc<Warehouse>> {
-        if self.definitions.sound { Ok(&self.definitions.surroundings.warehouse) } else { Err(self.invalid()) }
+        if self.definitions.sound {
+            Ok(&self.definitions.surroundings.warehouse)
+        } else {
+            Err(self.invalid())
+        }
     }
 
     /// As [`Library::chain`], but if a problem in the files may be the cause, it shows them.
@@ -88,7 +92,10 @@ impl Library for Project {
     fn chain(&self, name: &str) -> Result<Arc<Chain>, Problem> {
         match self.definitions.by_name.get(&name.to_lowercase()) {
             Some(&index) => Ok(Arc::clone(&self.definitions.chains[index])),
-            None if self.may_have(name) => Err(Problem::new(format!("chain `{name}` has errors")).help("`deltachain validate` shows them")),
+            None if self.may_have(name) => {
+                Err(Problem::new(format!("chain `{name}` has errors"))
+                    .help("`deltachain validate` shows them"))
+            }
             None => Err(Problem::unknown("chain", name, self.chains().iter().map(|chain| &chain.name))),
         }
     }
@@ -99,7 +106,8 @@ impl Library for Project {
     }
 
     fn restore(&self, name: &str, source: &str) -> Result<Arc<Chain>, Problem> {
-        self.warehouse().map_err(|failure| Problem::new(failure.error).help("`deltachain validate` shows them"))?;
+        self.warehouse()
+            .map_err(|failure| Problem::new(failure.error).help("`deltachain validate` shows them"))?;
         match self.chain(name) {
             Ok(chain) if chain.source == source => Ok(chain),
             _ => self.definitions.surroundings.rebuild(name, source),
@@ -107,7 +115,8 @@ impl Library for Project {
     }
 
     fn notifiers(&self, chain: &str, kind: AlertKind, nested: bool) -> Vec<String> {
-        let interested = self.definitions.notifiers.iter().filter(|(_, notifier)| notifier.wants(chain, kind, nested));
+        let interested =
+            self.definitions.notifiers.iter().filter(|(_, notifier)| notifier.wants(chain, kind, nested));
         interested.map(|(name, _)| name.clone()).collect()
     }
 
@@ -122,8 +131,10 @@ impl chain::Surroundings {
         let node = Node::from_json(source).map_err(|cause| vec![Problem::new(cause.to_string())]);
         node.and_then(|node| self.build(name, &node)).map_err(|problems| {
             let cause = problems.first().map(ToString::to_string).unwrap_or_default();
-            Problem::new(format!("the definition of `{name}` that the run began with no longer fits the project: {cause}"))
-                .help("`deltachain repair RUN --reload` goes on under today's")
+            Problem::new(format!(
+                "the definition of `{name}` that the run began with no longer fits the project: {cause}"
+            ))
+            .help("`deltachain repair RUN --reload` goes on under today's")
         })
     }
 }

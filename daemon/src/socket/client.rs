@@ -26,16 +26,24 @@ type Connection = SendRequest<Full<Bytes>>;
 type Trouble = Box<dyn Error + Send + Sync>;
 
 pub async fn ask<O: Operation>(socket: &Path, operation: &O) -> Answer<O::Reply> {
-    let Ok(Ok(mut connection)) = tokio::time::timeout(GREETING_TIMEOUT, greet(socket)).await else { return Answer::Nobody };
+    let Ok(Ok(mut connection)) = tokio::time::timeout(GREETING_TIMEOUT, greet(socket)).await else {
+        return Answer::Nobody;
+    };
     let exchange = async {
         let (good, body) = send(&mut connection, "POST", O::PATH, serde_json::to_vec(operation)?).await?;
-        Ok::<_, Trouble>(if good { Ok(serde_json::from_slice(&body)?) } else { Err(serde_json::from_slice(&body)?) })
+        Ok::<_, Trouble>(if good {
+            Ok(serde_json::from_slice(&body)?)
+        } else {
+            Err(serde_json::from_slice(&body)?)
+        })
     };
     match exchange.await {
         Ok(result) => Answer::Given(result),
         Err(_) if !O::CHANGES => Answer::Nobody,
-        Err(cause) => Answer::Given(Err(Failure::failed(format!("the process that has the project open gave no answer: {cause}"))
-            .help("`deltachain status` shows whether it had done the work"))),
+        Err(cause) => Answer::Given(Err(Failure::failed(format!(
+            "the process that has the project open gave no answer: {cause}"
+        ))
+        .help("`deltachain status` shows whether it had done the work"))),
     }
 }
 
@@ -50,8 +58,14 @@ async fn greet(socket: &Path) -> Result<Connection, Trouble> {
     Ok(connection)
 }
 
-async fn send(connection: &mut Connection, method: &str, path: &str, body: Vec<u8>) -> Result<(bool, Bytes), Trouble> {
-    let request = Request::builder().method(method).uri(path).header("host", "localhost").body(Full::from(body))?;
+async fn send(
+    connection: &mut Connection,
+    method: &str,
+    path: &str,
+    body: Vec<u8>,
+) -> Result<(bool, Bytes), Trouble> {
+    let request =
+        Request::builder().method(method).uri(path).header("host", "localhost").body(Full::from(body))?;
     connection.ready().await?;
     let response = connection.send_request(request).await?;
     Ok((response.status().is_success(), response.collect().await?.to_bytes()))

@@ -29,7 +29,10 @@ impl Address {
         match (socket.parent(), socket.file_name()) {
             (Some(folder), Some(name)) if socket.as_os_str().len() > LONGEST_ADDRESS => {
                 let folder = File::open(folder)?;
-                Ok(Self { path: Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name), _folder: Some(folder) })
+                Ok(Self {
+                    path: Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name),
+                    _folder: Some(folder),
+                })
             }
             _ => Ok(Self { path: socket.to_owned(), _folder: None }),
         }

@@ -44,7 +44,9 @@ impl Routes {
 
     pub(super) fn serving(self, host: Arc<Host>) -> Router {
         let index = Json(json!({"version": env!("CARGO_PKG_VERSION"), "paths": self.paths}));
-        let unknown = || async { refuse(StatusCode::NOT_FOUND, Failure::invalid("no such path").help("`/` lists them")) };
+        let unknown = || async {
+            refuse(StatusCode::NOT_FOUND, Failure::invalid("no such path").help("`/` lists them"))
+        };
         self.router.route("/", get(|| async { index })).fallback(unknown).with_state(host)
     }
 }
@@ -76,9 +78,13 @@ async fn arguments<O: Operation>(request: Request) -> Result<O, (StatusCode, Str
     let body = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, MAX_BODY))
         .await
         .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "the body did not come within 5 seconds".to_owned()))?
-        .map_err(|_| (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 16 MiB, or was cut off".to_owned()))?;
+        .map_err(|_| {
+            (StatusCode::PAYLOAD_TOO_LARGE, "the body is larger than 16 MiB, or was cut off".to_owned())
+        })?;
     if body.is_empty() {
-        return Query::try_from_uri(&head.uri).map(|Query(operation)| operation).map_err(|cause| bad(cause.body_text()));
+        return Query::try_from_uri(&head.uri)
+            .map(|Query(operation)| operation)
+            .map_err(|cause| bad(cause.body_text()));
     }
     serde_json::from_slice(&body).map_err(|cause| bad(cause.to_string()))
 }

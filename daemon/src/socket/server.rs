@@ -85,10 +85,14 @@ async fn accept(listener: UnixListener, router: axum::Router, door: Arc<RwLock<(
                 continue;
             }
         };
-        let (inside, service) = (Arc::clone(&door).read_owned().await, TowerToHyperService::new(router.clone()));
+        let (inside, service) =
+            (Arc::clone(&door).read_owned().await, TowerToHyperService::new(router.clone()));
         tokio::spawn(async move {
             let mut http = http1::Builder::new();
-            http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD).half_close(true);
+            http.timer(TokioTimer::new())
+                .header_read_timeout(HEAD_TIMEOUT)
+                .max_buf_size(MAX_HEAD)
+                .half_close(true);
             let _ = http.serve_connection(stream, service).await;
             drop(inside);
         });

@@ -56,7 +56,8 @@ impl Node {
             Kind::List(items) => items.get(key.parse::<usize>().ok()?).map(|item| (item.at, item)),
             Kind::Map(entries) => {
                 let entry = entries.iter().find(|entry| entry.key == key);
-                let entry = entry.or_else(|| entries.iter().find(|entry| entry.key.eq_ignore_ascii_case(key)))?;
+                let entry =
+                    entry.or_else(|| entries.iter().find(|entry| entry.key.eq_ignore_ascii_case(key)))?;
                 Some((entry.at, &entry.value))
             }
             _ => None,
@@ -66,7 +67,9 @@ impl Node {
     pub(super) fn child_mut(&mut self, key: &str) -> Option<&mut Self> {
         match &mut self.kind {
             Kind::List(items) => items.get_mut(key.parse::<usize>().ok()?),
-            Kind::Map(entries) => entries.iter_mut().find(|entry| entry.key == key).map(|entry| &mut entry.value),
+            Kind::Map(entries) => {
+                entries.iter_mut().find(|entry| entry.key == key).map(|entry| &mut entry.value)
+            }
             _ => None,
         }
     }
@@ -100,7 +103,9 @@ impl Serialize for Node {
             Kind::Scalar(text) => serializer.serialize_str(text),
             Kind::Bare(text) => serializer.collect_map([("", text)]),
             Kind::List(items) => serializer.collect_seq(items),
-            Kind::Map(entries) => serializer.collect_map(entries.iter().map(|entry| (&entry.key, &entry.value))),
+            Kind::Map(entries) => {
+                serializer.collect_map(entries.iter().map(|entry| (&entry.key, &entry.value)))
+            }
         }
     }
 }
@@ -143,11 +148,14 @@ impl Node {
             Kind::Null | Kind::Dropped => Value::Null,
             Kind::Scalar(text) => text.as_str().into(),
             Kind::Bare(text) => {
-                let typed = serde_json::from_str::<Value>(text).ok().filter(|value| format!("{value}") == *text);
+                let typed =
+                    serde_json::from_str::<Value>(text).ok().filter(|value| format!("{value}") == *text);
                 typed.unwrap_or_else(|| text.as_str().into())
             }
             Kind::List(items) => items.iter().map(Self::json).collect(),
-            Kind::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.value.json())).collect(),
+            Kind::Map(entries) => {
+                entries.iter().map(|entry| (entry.key.clone(), entry.value.json())).collect()
+            }
         }
     }
 }

@@ -39,7 +39,8 @@ pub struct Document {
 
 impl Document {
     pub fn parse(text: &str) -> Self {
-        let mut document = Self { text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), ..Self::default() };
+        let mut document =
+            Self { text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), ..Self::default() };
         for _ in 0..MAX_TRAPS {
             let trap = match tree(&document.text) {
                 Ok(mut root) => match traps::split_at_comma(&root, &document.text) {
@@ -94,13 +95,19 @@ impl Document {
                     path.push(entry.key.clone());
                     self.tidy(&mut entry.value, path);
                     if entry.key == "<<" && entry.value.text().is_none() {
-                        merged.extend(entry.value.items().iter().chain([&entry.value]).flat_map(Node::entries).cloned());
+                        merged.extend(
+                            entry.value.items().iter().chain([&entry.value]).flat_map(Node::entries).cloned(),
+                        );
                     } else if let Some(first) = seen.get(&entry.key) {
                         if self.faults.len() < 100 {
                             let line = self.position(first.unwrap_or_default()).0;
-                            let problem = Problem::new(format!("the key `{}` is repeated", entry.key))
-                                .help(format!("it is first given on line {line}; join the two, or remove one"));
-                            self.fault(entry.at.unwrap_or_default(), Problem { path: path.clone(), ..problem });
+                            let problem = Problem::new(format!("the key `{}` is repeated", entry.key)).help(
+                                format!("it is first given on line {line}; join the two, or remove one"),
+                            );
+                            self.fault(
+                                entry.at.unwrap_or_default(),
+                                Problem { path: path.clone(), ..problem },
+                            );
                         }
                     } else {
                         seen.insert(entry.key.clone(), entry.at);
@@ -108,7 +115,9 @@ impl Document {
                     }
                     path.pop();
                 }
-                entries.extend(merged.into_iter().filter(|entry| seen.insert(entry.key.clone(), None).is_none()));
+                entries.extend(
+                    merged.into_iter().filter(|entry| seen.insert(entry.key.clone(), None).is_none()),
+                );
             }
             _ => {}
         }
@@ -162,7 +171,11 @@ impl<'de> DeserializeSeed<'de> for Seed<'_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, yaml: D) -> Result<Node, D::Error> {
-        if self.shape.is_some_and(|shape| shape.text().is_some()) { yaml.deserialize_str(self) } else { yaml.deserialize_any(self) }
+        if self.shape.is_some_and(|shape| shape.text().is_some()) {
+            yaml.deserialize_str(self)
+        } else {
+            yaml.deserialize_any(self)
+        }
     }
 }
 
@@ -215,7 +228,8 @@ impl<'de> Visitor<'de> for Seed<'_> {
         let (mut entries, mut shapes) = (Vec::new(), self.shape.into_iter().flat_map(Node::entries));
         let as_text = Node { at: None, kind: Kind::Scalar(String::new()) };
         while let Some(key) = map.next_key_seed(Seed { shape: Some(&as_text), ..self })? {
-            let value = map.next_value_seed(Seed { shape: shapes.next().map(|entry| &entry.value), ..self })?;
+            let value =
+                map.next_value_seed(Seed { shape: shapes.next().map(|entry| &entry.value), ..self })?;
             entries.push(Entry { key: key.text().unwrap_or_default().to_owned(), at: key.at, value });
         }
         self.node(entries.first().and_then(|entry| entry.at), Kind::Map(entries))

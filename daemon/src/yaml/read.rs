@@ -19,7 +19,11 @@ pub fn read<T: DeserializeOwned>(node: &Node, problems: &mut Vec<Problem>) -> Op
 
 /// After each fault it tries again: a misspelt key as it was meant, anything else left out. A value comes
 /// back if only keys were wrong, so that it can be checked further.
-pub fn read_with<T>(node: &Node, problems: &mut Vec<Problem>, read: impl Fn(Reader) -> Result<T, Error>) -> Option<T> {
+pub fn read_with<T>(
+    node: &Node,
+    problems: &mut Vec<Problem>,
+    read: impl Fn(Reader) -> Result<T, Error>,
+) -> Option<T> {
     let (mut node, mut dropped, mut whole) = (Cow::Borrowed(node), Vec::<Vec<String>>::new(), true);
     let mut renamed = Vec::<(Vec<String>, String)>::new();
     for _ in 0..MAX_FAULTS {
@@ -37,7 +41,10 @@ pub fn read_with<T>(node: &Node, problems: &mut Vec<Problem>, read: impl Fn(Read
         }
         let (key, parents) = path.split_last()?;
         let parent = parents.iter().try_fold(node.to_mut(), |node, key| node.child_mut(key))?;
-        match (meant.filter(|meant| parent.entries().iter().all(|entry| entry.key != *meant)), &mut parent.kind) {
+        match (
+            meant.filter(|meant| parent.entries().iter().all(|entry| entry.key != *meant)),
+            &mut parent.kind,
+        ) {
             (Some(meant), Kind::Map(entries)) => {
                 renamed.push(([parents, std::slice::from_ref(&meant)].concat(), key.clone()));
                 entries.iter_mut().find(|entry| entry.key == *key)?.key = meant;

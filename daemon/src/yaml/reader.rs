@@ -4,8 +4,8 @@ use std::{borrow::Cow, fmt};
 
 use chains::{Piece, Problem, RunId, Variables};
 use serde::de::{
-    self, DeserializeSeed, Deserializer, Error as _, Expected, IntoDeserializer, MapAccess, SeqAccess, Unexpected,
-    Visitor, value::MapAccessDeserializer,
+    self, DeserializeSeed, Deserializer, Error as _, Expected, IntoDeserializer, MapAccess, SeqAccess,
+    Unexpected, Visitor, value::MapAccessDeserializer,
 };
 
 use super::node::{Entry, Kind, Node};
@@ -92,7 +92,9 @@ impl<'a> Reader<'a> {
         let variables = Variables::plain(RunId::default(), chrono::NaiveDate::MIN);
         let fill = |piece| match piece {
             Piece::Text(text) => Ok(text.to_owned()),
-            Piece::Variable(name) if name.trim_start().starts_with("env.") => variables.resolve(name).map(|value| value.to_string()),
+            Piece::Variable(name) if name.trim_start().starts_with("env.") => {
+                variables.resolve(name).map(|value| value.to_string())
+            }
             Piece::Variable(name) => Ok(format!("${{{name}}}")),
         };
         Ok(Piece::split(text)?.into_iter().map(fill).collect::<Result<String, _>>()?.into())
@@ -176,24 +178,38 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         }
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, keys: &[&str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        keys: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         match self.node.kind {
             Kind::Null | Kind::Map(_) => visitor.visit_map(self.entries()),
-            _ => Err(self.mismatch(&format!("a map with keys such as `{}`", keys[..keys.len().min(3)].join("`, `")).as_str())),
+            _ => Err(self.mismatch(
+                &format!("a map with keys such as `{}`", keys[..keys.len().min(3)].join("`, `")).as_str(),
+            )),
         }
     }
 
     /// A word, or a map with one key.
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, known: &[&str], visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        known: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         let mismatch = || self.mismatch(&format!("one of `{}`", known.join("`, `")).as_str());
         match (self.node.text(), self.node.entries()) {
             (Some(word), _) => {
                 let word = self.filled(word)?;
                 let spelled = known.iter().find(|known| known.eq_ignore_ascii_case(&word));
-                visitor.visit_enum(spelled.map_or(&*word, |word| word).into_deserializer()).map_err(|error: Error| match spelled {
-                    Some(word) => Error::custom(format!("`{word}` needs a value, as in {{{word}: …}}")),
-                    None => error,
-                })
+                visitor.visit_enum(spelled.map_or(&*word, |word| word).into_deserializer()).map_err(
+                    |error: Error| match spelled {
+                        Some(word) => Error::custom(format!("`{word}` needs a value, as in {{{word}: …}}")),
+                        None => error,
+                    },
+                )
             }
             (None, [_]) => visitor.visit_enum(MapAccessDeserializer::new(self.entries())),
             _ => Err(mismatch()),
@@ -217,7 +233,10 @@ impl<'de> SeqAccess<'de> for Items<'_> {
 
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Error> {
         let next = self.rest.find(|(_, node)| !matches!(node.kind, Kind::Dropped));
-        next.map(|(index, node)| seed.deserialize(Reader { node, ..self.reader }).map_err(|error| error.at(index))).transpose()
+        next.map(|(index, node)| {
+            seed.deserialize(Reader { node, ..self.reader }).map_err(|error| error.at(index))
+        })
+        .transpose()
     }
 }
 

@@ -29,7 +29,8 @@ pub fn split_at_comma(node: &Node, text: &str) -> Option<Range<usize>> {
     };
     let after = text.get(start + scalar.len()..)?;
     let unclosed = scalar.matches('(').count() > scalar.matches(')').count();
-    (unclosed && after.trim_start_matches(' ').starts_with(',')).then(|| value_end(text, start).map(|end| start..end))?
+    (unclosed && after.trim_start_matches(' ').starts_with(','))
+        .then(|| value_end(text, start).map(|end| start..end))?
 }
 
 /// Inside braces or brackets, the `{` of `${date}` is a syntax error at `at`. Finds the value that holds it.
@@ -72,13 +73,19 @@ pub fn explain(text: &str, at: usize, message: &str) -> Problem {
     } else if message.contains("recursion limit") {
         ("the file is nested more than 128 levels deep", "flatten it")
     } else if message.contains("repetition limit") {
-        ("the file has more than a million values, counting what its aliases stand for", "split it, or use fewer aliases")
+        (
+            "the file has more than a million values, counting what its aliases stand for",
+            "split it, or use fewer aliases",
+        )
     } else if message.contains("more than one document") {
         ("the file has several YAML documents", "take out the `---` between them, or make a file of each")
     } else if message.contains("mapping values are not allowed") {
         ("YAML cannot have a key here", "check the indentation, and put a value that holds `: ` in quotes")
     } else if message.contains("while scanning an alias") || message.contains("unknown anchor") {
-        ("a value that begins with `*` is read as an alias, and there is none such", "put it in quotes, as in \"*/5 * * * *\"")
+        (
+            "a value that begins with `*` is read as an alias, and there is none such",
+            "put it in quotes, as in \"*/5 * * * *\"",
+        )
     } else if message.contains("cannot start any token") {
         ("a value cannot begin with this character", "put it in quotes, as in \"@daily\"")
     } else {

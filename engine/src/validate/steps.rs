@@ -9,8 +9,8 @@ use crate::{
     model::{Dtp, Model},
     problem::Problem,
     query::Planner,
-    table::Table,
     sql::Text,
+    table::Table,
     variables::{Template, Variables},
 };
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chains::{Outcome, Problem, Step, StepContext, StepError, Variables};
-use serde::Deserialize;
 use chains::Span;
+use chains::{Outcome, Problem, Step, StepContext, StepError, Variables};
 use chrono::{TimeDelta, Utc};
+use serde::Deserialize;
 
 use super::site::{Bound, Site, StepType, at};
 
@@ -15,25 +15,37 @@ const DEFAULT_KEEP: TimeDelta = TimeDelta::days(30);
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Cleanup {
-/// A source, a store or `all`.
-cleanup: String,
-keep: Option<Span>,
+    /// A source, a store or `all`.
+    cleanup: String,
+    keep: Option<Span>,
 }
 
 impl StepType for Cleanup {
-fn argument(&self) -> Option<&str> { Some(&self.cleanup) }
+    fn argument(&self) -> Option<&str> {
+        Some(&self.cleanup)
+    }
 
-fn build(&self, site: &Site) -> Result<Arc<dyn Step>, Problem> { if let Some(object) = self.object() { site.warehouse.model.object(object).map_err(at("cleanup"))?; } Ok(site.bind(self)) }
+    fn build(&self, site: &Site) -> Result<Arc<dyn Step>, Problem> {
+        if let Some(object) = self.object() {
+            site.warehouse.model.object(object).map_err(at("cleanup"))?;
+        }
+        Ok(site.bind(self))
+    }
 }
 
 #[async_trait]
 impl Step for Bound<Cleanup> {
     async fn run(&self, step: &StepContext) -> Result<Outcome, StepError> {
-let settings = Arc::clone(&self.settings);
-self.warehouse.change(step, &self.settings.cleanup, move |engine, context| engine.cleanup(context, settings.object(), settings.before())).await
+        let settings = Arc::clone(&self.settings);
+        self.warehouse
+            .change(step, &self.settings.cleanup, move |engine, context| {
+                engine.cleanup(context, settings.object(), settings.before())
+            })
+            .await
     }
 
-    async fn preview(&self, _: &Variables) -> Result<String, StepError> { Ok(format!("what was done with by {}", self.settings.before().format("%Y-%m-%d %H:%M UTC")))
+    async fn preview(&self, _: &Variables) -> Result<String, StepError> {
+        Ok(format!("what was done with by {}", self.settings.before().format("%Y-%m-%d %H:%M UTC")))
     }
 }
 

@@ -7,28 +7,37 @@ use chains::{Outcome, Problem, Step, StepContext, StepError, Variables};
 use serde::Deserialize;
 
 use super::site::{Bound, Site, StepType};
-use crate::{process::{LastWords, Program, Sink}, shell::CommandLine};
+use crate::{
+    process::{LastWords, Program, Sink},
+    shell::CommandLine,
+};
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RunCommand {
-command: CommandLine,
+    command: CommandLine,
 }
 
 impl StepType for RunCommand {
-fn build(&self, site: &Site) -> Result<Arc<dyn Step>, Problem> { self.command.command(site.warehouse.root(), site.samples).map_err(|problem| problem.at("command"))?; Ok(site.bind(self)) }
+    fn build(&self, site: &Site) -> Result<Arc<dyn Step>, Problem> {
+        self.command.command(site.warehouse.root(), site.samples).map_err(|problem| problem.at("command"))?;
+        Ok(site.bind(self))
+    }
 }
 
 #[async_trait]
 impl Step for Bound<RunCommand> {
     async fn run(&self, step: &StepContext) -> Result<Outcome, StepError> {
-let command = self.settings.command.command(self.warehouse.root(), &step.variables)?;
-execute(step, command, &[], None).await.map(|()| Outcome::default())
+        let command = self.settings.command.command(self.warehouse.root(), &step.variables)?;
+        execute(step, command, &[], None).await.map(|()| Outcome::default())
     }
 
-    async fn preview(&self, _: &Variables) -> Result<String, StepError> { Ok(self.settings.command.to_string()) }
+    async fn preview(&self, _: &Variables) -> Result<String, StepError> {
+        Ok(self.settings.command.to_string())
+    }
 
-fn repeatable(&self) -> bool { false
+    fn repeatable(&self) -> bool {
+        false
     }
 }
 

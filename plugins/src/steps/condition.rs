@@ -9,14 +9,23 @@ use engine::{
 pub(super) fn as_query(Template(sql): &Template) -> Template {
     let code = sql.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with("--"));
     let first = code.unwrap_or_default().split(|c: char| !c.is_alphanumeric() && c != '_').next();
-    let is_query = ["select", "with", "values"].iter().any(|word| first.is_some_and(|first| first.eq_ignore_ascii_case(word)));
+    let is_query = ["select", "with", "values"]
+        .iter()
+        .any(|word| first.is_some_and(|first| first.eq_ignore_ascii_case(word)));
     Template(if is_query { sql.clone() } else { format!("SELECT {sql}") })
 }
 
 /// `None` for NULL, or for no row.
-pub(super) fn evaluate(engine: &Engine, context: Context<'_>, sql: &Template) -> engine::Result<Option<bool>> {
+pub(super) fn evaluate(
+    engine: &Engine,
+    context: Context<'_>,
+    sql: &Template,
+) -> engine::Result<Option<bool>> {
     let not_one = |what: &str| {
-        Error::refused(format!("the query gives {what}"), "it must give one true or false, as in SELECT count(*) > 0 FROM …")
+        Error::refused(
+            format!("the query gives {what}"),
+            "it must give one true or false, as in SELECT count(*) > 0 FROM …",
+        )
     };
     let mut value = None;
     for batch in engine.query(context, &as_query(sql), None)? {

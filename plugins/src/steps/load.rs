@@ -4,42 +4,48 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use chains::{Outcome, Problem, Step, StepContext, StepError, Variables};
-use serde::Deserialize;
 use engine::{LoadMode, definition::FilterDef};
+use serde::Deserialize;
 
 use super::site::{Bound, Site, StepType, at};
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Load {
-pub load: String,
-#[serde(default)]
-pub mode: LoadMode,
-#[serde(default)]
-pub filter: FilterDef,
-/// A full source may have no file.
-#[serde(default)]
-pub optional: bool,
+    pub load: String,
+    #[serde(default)]
+    pub mode: LoadMode,
+    #[serde(default)]
+    pub filter: FilterDef,
+    /// A full source may have no file.
+    #[serde(default)]
+    pub optional: bool,
 }
 
 impl StepType for Load {
-fn argument(&self) -> Option<&str> { Some(&self.load) }
+    fn argument(&self) -> Option<&str> {
+        Some(&self.load)
+    }
 
-fn build(&self, site: &Site) -> Result<Arc<dyn Step>, Problem> { site.checks.load(&self.load, &self.filter).map_err(at("load"))?; Ok(site.bind(self)) }
+    fn build(&self, site: &Site) -> Result<Arc<dyn Step>, Problem> {
+        site.checks.load(&self.load, &self.filter).map_err(at("load"))?;
+        Ok(site.bind(self))
+    }
 }
 
 #[async_trait]
 impl Step for Bound<Load> {
     async fn run(&self, step: &StepContext) -> Result<Outcome, StepError> {
-let (settings, warehouse) = (Arc::clone(&self.settings), Arc::clone(&self.warehouse));
-let load = move |engine: &engine::Engine, context: engine::Context<'_>| {
-let Load { load: name, mode, filter, optional } = &*settings;
-let source = warehouse.source(name)?.open(name, warehouse.root(), *optional);
-engine.load(context, name, &*source, *mode, filter)
-};
-self.warehouse.change(step, &self.settings.load, load).await
+        let (settings, warehouse) = (Arc::clone(&self.settings), Arc::clone(&self.warehouse));
+        let load = move |engine: &engine::Engine, context: engine::Context<'_>| {
+            let Load { load: name, mode, filter, optional } = &*settings;
+            let source = warehouse.source(name)?.open(name, warehouse.root(), *optional);
+            engine.load(context, name, &*source, *mode, filter)
+        };
+        self.warehouse.change(step, &self.settings.load, load).await
     }
 
-    async fn preview(&self, variables: &Variables) -> Result<String, StepError> { Ok(format!("{} of what is new", self.rows_of(&self.settings.load, &self.settings.filter, variables)?))
+    async fn preview(&self, variables: &Variables) -> Result<String, StepError> {
+        Ok(format!("{} of what is new", self.rows_of(&self.settings.load, &self.settings.filter, variables)?))
     }
 }

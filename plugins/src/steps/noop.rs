@@ -14,20 +14,23 @@ pub(super) struct Note(pub Option<String>);
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Noop {
-#[serde(rename = "noop")]
-_noop: Option<bool>,
+    #[serde(rename = "noop")]
+    _noop: Option<bool>,
 }
 
 impl StepType for Noop {
-fn build(&self, _: &Site) -> Result<Arc<dyn Step>, Problem> { Ok(Arc::new(Note(None))) }
+    fn build(&self, _: &Site) -> Result<Arc<dyn Step>, Problem> {
+        Ok(Arc::new(Note(None)))
+    }
 }
 
 #[async_trait]
 impl Step for Note {
     async fn run(&self, _: &StepContext) -> Result<Outcome, StepError> {
-Ok(Outcome { message: self.0.clone(), ..Outcome::default() })
+        Ok(Outcome { message: self.0.clone(), ..Outcome::default() })
     }
 
-    async fn preview(&self, _: &Variables) -> Result<String, StepError> { Ok(self.0.clone().unwrap_or_default())
+    async fn preview(&self, _: &Variables) -> Result<String, StepError> {
+        Ok(self.0.clone().unwrap_or_default())
     }
 }

@@ -3,7 +3,10 @@
 use std::{collections::HashMap, sync::Arc};
 
 use chains::{Dag, Outline, Problem, Step, StepError, Variables, definition::StepDef};
-use engine::{StepChecks, definition::{FilterDef, Which}};
+use engine::{
+    StepChecks,
+    definition::{FilterDef, Which},
+};
 
 use crate::{
     bridge::{RunVariables, chain_problem},
@@ -96,8 +99,12 @@ pub(super) struct Bound<T> {
 
 /// For `map_err`: puts a problem of the engine that has no place yet at `key`.
 pub(super) fn at(key: &str) -> impl Fn(engine::Problem) -> Problem {
-    move |problem| if problem.path.is_empty() { chain_problem(problem).at(key) } else { chain_problem(problem) }
+    move |problem| {
+        if problem.path.is_empty() { chain_problem(problem).at(key) } else { chain_problem(problem) }
+    }
 }
+
+type Steps = Vec<Arc<dyn Step>>;
 
 /// The graph of a chain and what each node does, or all that is wrong with them. The list of problems is
 /// empty if the only fault is a step that could not be read.
@@ -106,21 +113,29 @@ pub fn assemble(
     warehouse: &Arc<Warehouse>,
     samples: &Variables,
     chains: &HashMap<String, Vec<String>>,
-) -> Result<(Dag, Vec<Arc<dyn Step>>), Vec<Problem>> {
-    let members: Vec<_> = written.iter().map(|step| step.settings.as_ref().map_or(Vec::new(), |s| s.members(warehouse))).collect();
+) -> Result<(Dag, Steps), Vec<Problem>> {
+    let members: Vec<_> = written
+        .iter()
+        .map(|step| step.settings.as_ref().map_or(Vec::new(), |s| s.members(warehouse)))
+        .collect();
     let (mut outlines, mut nodes) = (Vec::new(), Vec::new());
     for (place, (step, members)) in written.iter().zip(&members).enumerate() {
         let argument = step.settings.as_ref().map_or_else(Option::as_deref, |settings| settings.argument());
         outlines.push(Outline {
             def: step.def.clone(),
-            default_id: format!("{}_{}", step.step_type, argument.map_or_else(|| (place + 1).to_string(), str::to_owned)),
+            default_id: format!(
+                "{}_{}",
+                step.step_type,
+                argument.map_or_else(|| (place + 1).to_string(), str::to_owned)
+            ),
             branches: step.settings.as_ref().map_or(Vec::new(), |settings| settings.branches()),
             members: members.iter().map(|member| (member.id.clone(), member.after.clone())).collect(),
         });
         nodes.extend(members.iter().map(|member| (place, Some(&*member.settings))));
         nodes.push((place, step.settings.as_deref().ok()));
     }
-    let (dag, mut problems) = Dag::build(&outlines).map_or_else(|problems| (None, problems), |dag| (Some(dag), Vec::new()));
+    let (dag, mut problems) =
+        Dag::build(&outlines).map_or_else(|problems| (None, problems), |dag| (Some(dag), Vec::new()));
 
     let mut roles = HashMap::<_, Vec<_>>::new();
     for (node, (_, settings)) in nodes.iter().enumerate() {
@@ -132,7 +147,8 @@ pub fn assemble(
     let checks = StepChecks { model: &warehouse.model, variables: &variables, host: &host };
     let mut steps = Vec::new();
     for (node, &(place, settings)) in nodes.iter().enumerate() {
-        let site = Site { warehouse, samples, checks: &checks, chains, dag: dag.as_ref(), roles: &roles, node };
+        let site =
+            Site { warehouse, samples, checks: &checks, chains, dag: dag.as_ref(), roles: &roles, node };
         match settings.map(|settings| settings.build(&site)) {
             Some(Ok(step)) => steps.push(step),
             Some(Err(problem)) => problems.push(problem.in_step(place)),
@@ -144,11 +160,17 @@ pub fn assemble(
 
 impl<T> Bound<T> {
     /// For a dry run: the rows of `object` that a filter stands for.
-    pub fn rows_of(&self, object: &str, filter: &FilterDef, variables: &Variables) -> Result<String, StepError> {
+    pub fn rows_of(
+        &self,
+        object: &str,
+        filter: &FilterDef,
+        variables: &Variables,
+    ) -> Result<String, StepError> {
         if filter.is_empty() {
             return Ok("all rows".to_owned());
         }
-        let selection = self.warehouse.look(variables, |engine, context| engine.selection(context, object, filter))?;
+        let selection =
+            self.warehouse.look(variables, |engine, context| engine.selection(context, object, filter))?;
         Ok(format!("rows with {selection}"))
     }
 }

@@ -46,7 +46,10 @@ impl StepType for Update {
 impl Update {
     fn targets<'a>(&self, warehouse: &'a Warehouse) -> impl Iterator<Item = &'a Arc<Table>> {
         let pattern = Pattern::new(&self.update.to_lowercase()).unwrap_or_default();
-        warehouse.model.tables().filter(move |table| table.kind != Kind::Psa && pattern.matches(&table.name.to_lowercase()))
+        warehouse
+            .model
+            .tables()
+            .filter(move |table| table.kind != Kind::Psa && pattern.matches(&table.name.to_lowercase()))
     }
 }
 
@@ -66,7 +69,9 @@ impl Expansion<'_> {
         // A store that is looked up by its own feeders is read as it stands.
         self.ready.insert(name.clone(), Vec::new());
         let ready = match table.kind {
-            Kind::Psa => self.add(format!("load_{name}"), Load { load: name.clone(), ..Load::default() }, Vec::new()),
+            Kind::Psa => {
+                self.add(format!("load_{name}"), Load { load: name.clone(), ..Load::default() }, Vec::new())
+            }
             Kind::View => {
                 let sql = self.warehouse.views.get(&name).map_or("", |sql| &sql.0);
                 self.bring_up_all(sql.split(|c: char| !c.is_alphanumeric() && c != '_'))

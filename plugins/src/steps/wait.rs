@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use chains::{Cause, Span, Template, TimeOfDay, next_time_of_day, on_day};
 use chains::{Outcome, Problem, Step, StepContext, StepError, Variables};
+use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use std::{collections::BTreeSet, time::Duration};
-use chains::{Cause, Span, Template, TimeOfDay, next_time_of_day, on_day};
-use chrono::{DateTime, Utc};
 
 use super::site::{Bound, Site, StepType};
 use crate::files;
@@ -30,34 +30,39 @@ enum Until {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Wait {
-wait: Until,
+    wait: Until,
 }
 
 impl StepType for Wait {
-fn build(&self, site: &Site) -> Result<Arc<dyn Step>, Problem> {
-self.wait.describe(site.samples).map_err(|problem| problem.at("wait"))?;
-if let Until::File(pattern) = &self.wait { files::pattern(site.warehouse.root(), &pattern.0, site.samples).map_err(|problem| problem.at("wait"))?; }
-Ok(site.bind(self)) }
+    fn build(&self, site: &Site) -> Result<Arc<dyn Step>, Problem> {
+        self.wait.describe(site.samples).map_err(|problem| problem.at("wait"))?;
+        if let Until::File(pattern) = &self.wait {
+            files::pattern(site.warehouse.root(), &pattern.0, site.samples)
+                .map_err(|problem| problem.at("wait"))?;
+        }
+        Ok(site.bind(self))
+    }
 }
 
 #[async_trait]
 impl Step for Bound<Wait> {
     async fn run(&self, step: &StepContext) -> Result<Outcome, StepError> {
-let (until, variables, root) = (&self.settings.wait, &step.variables, self.warehouse.root());
-step.log.line(&format!("waiting {}", until.describe(variables)?));
-let wait = async {
-    match until {
-        Until::File(pattern) => files_come(root, &files::pattern(root, &pattern.0, variables)?).await,
-        Until::Event(name) => step.event(&variables.text(&name.0)?).await?,
-        Until::Time(time) => sleep_until(moment(read(time, variables)?, step)).await,
-        Until::For(span) => sleep_until(step.started + read::<Span>(span, variables)?.delta()).await,
-    }
-    Ok(Outcome::said(format!("waited {}", until.describe(variables)?)))
-};
-step.interruptible(wait).await
+        let (until, variables, root) = (&self.settings.wait, &step.variables, self.warehouse.root());
+        step.log.line(&format!("waiting {}", until.describe(variables)?));
+        let wait = async {
+            match until {
+                Until::File(pattern) => files_come(root, &files::pattern(root, &pattern.0, variables)?).await,
+                Until::Event(name) => step.event(&variables.text(&name.0)?).await?,
+                Until::Time(time) => sleep_until(moment(read(time, variables)?, step)).await,
+                Until::For(span) => sleep_until(step.started + read::<Span>(span, variables)?.delta()).await,
+            }
+            Ok(Outcome::said(format!("waited {}", until.describe(variables)?)))
+        };
+        step.interruptible(wait).await
     }
 
-    async fn preview(&self, variables: &Variables) -> Result<String, StepError> { Ok(format!("waits {}", self.settings.wait.describe(variables)?))
+    async fn preview(&self, variables: &Variables) -> Result<String, StepError> {
+        Ok(format!("waits {}", self.settings.wait.describe(variables)?))
     }
 }
 
@@ -81,7 +86,9 @@ fn read<T: TryFrom<String, Error = String>>(setting: &Template, variables: &Vari
 fn moment(TimeOfDay(time): TimeOfDay, step: &StepContext) -> DateTime<Utc> {
     let due = step.origin.slot.unwrap_or(step.origin.created);
     match step.origin.cause {
-        Cause::Manual | Cause::Backfill => on_day(due.with_timezone(&step.zone).date_naive(), time, step.zone),
+        Cause::Manual | Cause::Backfill => {
+            on_day(due.with_timezone(&step.zone).date_naive(), time, step.zone)
+        }
         _ => next_time_of_day(due - chrono::TimeDelta::seconds(1), time, step.zone),
     }
 }
