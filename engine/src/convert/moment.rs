@@ -91,7 +91,9 @@ fn on_date([year, month, day]: [u32; 3], rest: &[u8], round: bool) -> Result<i64
         [b'T' | b't' | b' ' | b'_' | b',', time @ ..] => clock(time.trim_ascii_start(), round)?,
         time => clock(time, round)?,
     };
-    Ok(midnight + micros - offset)
+    // The open end 99991231235959.9999999 must not be rounded into the year 10000.
+    let instant = midnight + micros - offset;
+    Ok(instant - i64::from(round && instant == CALENDAR.end))
 }
 
 /// chrono's two calls for this cannot be inlined, and took a tenth of the time to read a file.

@@ -1,5 +1,6 @@
 //! A source as users write it.
 
+use chains::Span;
 use engine::{
     DeltaProcess, FieldType, Problem, Template, convert,
     definition::{FieldDef, Names, PsaDef},
@@ -31,6 +32,8 @@ pub struct SourceDef {
     /// Whether all matching files form one delivery.
     pub(super) parts: Option<bool>,
     pub(super) duplicates: Option<Duplicates>,
+    /// How old the newest delivery may be.
+    pub(super) fresh: Option<Span>,
 
     // Known only to be refused in plain words, and not as slips of the pen.
     connection: Option<IgnoredAny>,

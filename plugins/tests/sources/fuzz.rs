@@ -151,3 +151,22 @@ fn values() {
         }
     });
 }
+
+#[test]
+fn variables() {
+    let samples = [
+        "a_${date - 1d:%Y%m%d}_${run}.csv",
+        "${month_end + 1y - 2w + 3m} $${date}",
+        "${params.x}${env.HOME}${week_start:%G-%V}",
+    ];
+    let dates = ["0001-01-01", "2028-02-29", "9999-12-31"];
+    fuzz(&samples, |input, random| {
+        let text = String::from_utf8_lossy(input);
+        let variables =
+            chains::Variables::plain(chains::RunId(7), dates.choose(random).unwrap().parse().unwrap());
+        let written = variables.text(&text);
+        if !text.contains("${") {
+            assert_eq!(written.unwrap(), text);
+        }
+    });
+}
