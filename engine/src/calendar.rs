@@ -11,7 +11,7 @@ use datafusion::arrow::{
 
 use crate::error::Result;
 
-const SECOND: i64 = 1_000_000;
+pub const SECOND: i64 = 1_000_000;
 pub const MICROS_A_DAY: i64 = 86_400 * SECOND;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -14,6 +14,7 @@ pub(super) enum Flaw {
     TooLarge,
     LosesDigits,
     NoSuchDay,
+    Serial,
     ShortYear,
     OffFormat,
     /// It has two readings, and no column to settle them.
@@ -35,6 +36,9 @@ impl Flaw {
             Self::LosesDigits => {
                 format!("{text} has more decimals than {kind} holds; `round: true` on the field rounds it")
             }
+            Self::Serial => format!(
+                "{text} seems to be a spreadsheet's day number; format the column as dates before saving"
+            ),
             Self::NoSuchDay => format!("{text} is not a day of the calendar"),
             Self::ShortYear => {
                 format!("{text} has no four-digit year; give the field a `format` such as \"%d.%m.%y\"")

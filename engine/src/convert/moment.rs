@@ -7,8 +7,8 @@ use super::{
     spelling::{Evidence, Spelling},
 };
 
-pub(super) const SECOND: i64 = 1_000_000;
-pub(super) const DAY: i64 = 86_400 * SECOND;
+pub(super) use crate::calendar::{MICROS_A_DAY as DAY, SECOND};
+
 /// From the start of year 1 to the end of year 9999.
 const CALENDAR: std::ops::Range<i64> = -719_162 * DAY..2_932_897 * DAY;
 
@@ -186,6 +186,7 @@ fn rare_timestamp(text: &str, round: bool, evidence: Option<&mut Evidence>) -> R
             [year, month.or(named(second)).ok_or(Flaw::Unreadable)?, day]
         }
         [Some(_), _, Some(_)] | [_, Some(_), Some(_)] if third.len() == 2 => return Err(Flaw::ShortYear),
+        [None, ..] if first.len() == 5 && first[0].is_ascii_digit() => return Err(Flaw::Serial),
         _ if third.len() != 4 => return Err(Flaw::Unreadable),
         [Some(day), None, Some(year)] => [year, named(second).ok_or(Flaw::Unreadable)?, day],
         [None, Some(day), Some(year)] => [year, named(first).ok_or(Flaw::Unreadable)?, day],

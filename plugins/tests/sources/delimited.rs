@@ -71,6 +71,7 @@ fn packed_files_are_unpacked() {
 fn files_without_a_header_are_read_by_position() {
     let mut inbox = Inbox::new("header: false", "a: text, b: float");
     assert_eq!(inbox.put("f.csv", "x;1,5\ny;2\n").load(), ["x|1.5", "y|2.0"]);
+    assert!(inbox.put("f.csv", "x".repeat(2 * BLOCK) + ",3\n").load()[0].ends_with("x|3.0"));
     inbox.put("f.csv", "x\n").refuses(&["line 1", "none for `b`"]);
     let mut inbox =
         Inbox::new("header: false\ndelta: AIMD\nrecord_mode: '1'", "a: text, b: {type: int, column: '4'}");

@@ -60,6 +60,11 @@ impl<'a> Blocks<'a> {
         let text = text.map_err(|cause| input.unreadable(cause))?;
         let mut blocks = Self { reading, text, pending: Vec::new(), line: 1, offset: 0, has_ended: false };
         blocks.fill(reading.block_bytes)?;
+        // The first line says how to read the others, so the head must hold all of it.
+        while !blocks.has_ended && blocks.pending.len() <= MAX_RECORD_BYTES && last_line(&blocks.pending) == 0
+        {
+            blocks.fill(blocks.pending.len() + BLOCK_BYTES)?;
+        }
         Ok(blocks)
     }
 

@@ -67,6 +67,7 @@ pub fn read(reading: &Reading<'_>) -> Result<Outcome> {
         shape.accept(&placing, &reading.input.name)?;
     }
     let mut outcome = Outcome { tally, extent, presumes_point: true, notes: Vec::new() };
+    outcome.notes.extend((outcome.extent.digest.bytes == 0).then(|| "is empty".to_owned()));
     outcome.note_ignored(placing.names.into_iter().filter(|name| slots.of(name).is_none()));
     Ok(outcome)
 }
