@@ -37,7 +37,7 @@ impl Schedule {
                     .at(index)
             };
             let pattern =
-                parser.parse(text).map_err(|cause| wrong(format!("`{text}` is no schedule: {cause}")))?;
+                parser.parse(text).map_err(|cause| wrong(format!("`{text}` is no schedule: {}", cause.to_string().rsplit(": ").next().unwrap_or_default())))?;
             let alone = Self { patterns: vec![pattern.clone()], ..schedule.clone() };
             if alone.slots_after(DateTime::UNIX_EPOCH).next().is_none() {
                 return Err(wrong(format!("the schedule `{text}` is never due")));

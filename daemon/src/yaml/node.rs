@@ -1,6 +1,9 @@
 //! A YAML value with its place in the file.
 
+use chains::Unknown;
 use serde::{Serialize, Serializer};
+
+use crate::suggest::closest;
 
 #[derive(Debug, Clone, Default)]
 pub struct Node {
@@ -56,8 +59,7 @@ impl Node {
             Kind::List(items) => items.get(key.parse::<usize>().ok()?).map(|item| (item.at, item)),
             Kind::Map(entries) => {
                 let entry = entries.iter().find(|entry| entry.key == key);
-                let entry =
-                    entry.or_else(|| entries.iter().find(|entry| entry.key.eq_ignore_ascii_case(key)))?;
+                let entry = entry.or_else(|| entries.iter().find(|entry| entry.key.eq_ignore_ascii_case(key)))?;
                 Some((entry.at, &entry.value))
             }
             _ => None,
@@ -78,7 +80,12 @@ impl Node {
     pub fn follow(&self, path: &[String]) -> (Option<usize>, &Self) {
         let (mut at, mut node) = (None, self);
         for key in path {
-            let Some((place, child)) = node.child(key) else { break };
+            // A misspelt key is read as it was meant, and its value's problems come under that name.
+            let misspelt = || {
+                let known = node.entries().iter().map(|entry| entry.key.clone()).collect();
+                node.child(closest(&Unknown { name: key.clone(), known })?)
+            };
+            let Some((place, child)) = node.child(key).or_else(misspelt) else { break };
             (at, node) = (place.or(at), child);
         }
         (at, node)
