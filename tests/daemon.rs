@@ -50,7 +50,8 @@ fn by_default_only_the_last_night_is_made_up_for() {
 fn catchup_all_runs_each_night_in_order_with_its_own_date() {
     let project = down_for_three_nights("catchup: all");
     assert_eq!(after_a_start(&project), ["success"; 3]);
-    let slots = project.query("SELECT CAST(slot AS date) AS day FROM sys.runs WHERE chain = 'c' ORDER BY slot");
+    let slots =
+        project.query("SELECT CAST(slot AS date) AS day FROM sys.runs WHERE chain = 'c' ORDER BY slot");
     assert_eq!(project.read("dates").lines().collect::<Vec<_>>(), slots);
     assert_eq!(after_a_start(&project), ["success"; 3]);
 }

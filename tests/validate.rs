@@ -136,3 +136,21 @@ fn the_examples_in_the_manual_are_valid() {
         project.write_program("plugins/line_count", "").ok(&["validate"]);
     }
 }
+
+#[test]
+fn a_parameter_with_no_default_fits_any_type() {
+    let project = Project::new(
+        r#"
+sources: {files: {file: inbox/a.csv, fields: {day: date, n: int}}}
+stores: {s: {like: files, key: [day]}}
+dtps: {d: {from: files, to: s, mode: full, filter: {day: "${params.day}"}}}
+chains:
+  c:
+    params: {day: , n: , pause: }
+    steps: [{load: files, filter: {n: "${params.n}"}}, wait: {for: "${params.pause}"}, dtp: d, activate: s]
+"#,
+    );
+    project.deliver("a.csv", "day,n\n2027-01-01,1\n2027-01-02,1\n");
+    project.ok(&["run", "c", "--param", "day=2027-01-02", "--param", "n=1", "--param", "pause=1ms"]);
+    assert_eq!(project.query("SELECT day FROM s"), ["2027-01-02"]);
+}

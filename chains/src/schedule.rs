@@ -36,8 +36,12 @@ impl Schedule {
                     .help("write minute, hour, day, month and weekday, as in \"30 2 * * *\"")
                     .at(index)
             };
-            let pattern =
-                parser.parse(text).map_err(|cause| wrong(format!("`{text}` is no schedule: {}", cause.to_string().rsplit(": ").next().unwrap_or_default())))?;
+            let pattern = parser.parse(text).map_err(|cause| {
+                wrong(format!(
+                    "`{text}` is no schedule: {}",
+                    cause.to_string().rsplit(": ").next().unwrap_or_default()
+                ))
+            })?;
             let alone = Self { patterns: vec![pattern.clone()], ..schedule.clone() };
             if alone.slots_after(DateTime::UNIX_EPOCH).next().is_none() {
                 return Err(wrong(format!("the schedule `{text}` is never due")));

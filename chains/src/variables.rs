@@ -82,6 +82,21 @@ impl Variables {
         Self { date, run, params: Params::new(), defaults: Params::new() }
     }
 
+    /// Samples to check settings with, in which the parameters that have no default are of each kind in
+    /// turn. A setting is wrong only if it fails with all.
+    pub fn stand_ins(&self) -> impl Iterator<Item = Self> {
+        let needed = self.defaults.values().any(String::is_empty);
+        ["1", "2000-01-01", "12:00", "1s", "true"].into_iter().filter(move |_| needed).map(|value| {
+            let mut samples = self.clone();
+            samples
+                .defaults
+                .values_mut()
+                .filter(|default| default.is_empty())
+                .for_each(|default| value.clone_into(default));
+            samples
+        })
+    }
+
     pub fn param_names(&self) -> impl Iterator<Item = &String> {
         self.params.keys().chain(self.defaults.keys().filter(|name| !self.params.contains_key(*name)))
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use chrono::{DateTime, TimeDelta, Utc};
 use deltachain_chains::{
-    AlertKind, Cause, Chain, Dag, History, Launch, Library, Outcome, Outline, Problem, RunStatus, Runner, Schedule,
-    Scheduler, Secrets, Step, StepContext, StepError, Variables, definition::ChainDef,
+    AlertKind, Cause, Chain, Dag, History, Launch, Library, Outcome, Outline, Problem, RunStatus, Runner,
+    Schedule, Scheduler, Secrets, Step, StepContext, StepError, Variables, definition::ChainDef,
 };
 use tempfile::TempDir;
 
@@ -71,7 +71,8 @@ fn nightly(names: impl IntoIterator<Item = String>) -> (Arc<Runner>, Arc<History
 #[tokio::test]
 async fn a_step_that_panics_fails_only_its_own_run() {
     let (runner, history, _folder) = nightly(["panics", "fine"].map(String::from));
-    let [panics, fine] = ["panics", "fine"].map(|name| runner.start(name, &[Launch::by(Cause::Manual)]).unwrap()[0].id);
+    let [panics, fine] =
+        ["panics", "fine"].map(|name| runner.start(name, &[Launch::by(Cause::Manual)]).unwrap()[0].id);
     runner.idle().await;
     assert_eq!(history.run(panics).unwrap().message.unwrap(), "step `probe`: the step panicked: on purpose");
     assert_eq!(history.run(fine).unwrap().status, RunStatus::Success);

@@ -53,7 +53,7 @@ impl Project {
             problem.message = definitions.secrets.mask(&problem.message);
         }
         problems.sort_by_key(|problem| {
-            (files.iter().position(|(file, _)| file.name == problem.file), problem.line)
+            (files.iter().position(|(file, _)| file.name == problem.file), problem.line, problem.column)
         });
         problems.dedup();
         let definitions = match before {
@@ -89,7 +89,7 @@ impl Loader<'_> {
             Surroundings { zone, calendars, params_of_chains, warehouse: Arc::new(self.warehouse(state)) };
         let sound = self.merged.diagnostics.iter().all(|diagnostic| diagnostic.reach != Reach::Project);
 
-        let mut chains = self.chains(&surroundings, sound);
+        let mut chains = self.chains(&surroundings);
         chains.retain(|_| sound);
         let readable = self.files.iter().filter(|(_, spoiled)| !spoiled);
         Definitions {
@@ -110,7 +110,7 @@ impl Loader<'_> {
 
     fn warehouse(&mut self, state: &Arc<State>) -> Warehouse {
         let merged = &mut self.merged;
-        let sources = merged.read_section("sources");
+        let sources: IndexMap<_, plugins::sources::SourceDef> = merged.read_section("sources");
         let definitions = engine::definition::Definitions {
             stores: merged.read_section("stores"),
             views: merged.read_section("views"),
@@ -127,25 +127,26 @@ impl Loader<'_> {
                 }
             }
         }
-        let unknowable: Vec<_> = samples
-            .defaults
-            .iter()
-            .filter(|(_, sample)| sample.is_empty())
-            .map(|(name, _)| format!("params.{name}"))
-            .collect();
-        let (warehouse, problems) = Warehouse::build(Arc::clone(state), sources, definitions, samples);
-        let broken = merged.diagnostics.iter().any(|diagnostic| diagnostic.reach == Reach::Project)
-            || problems.len() > 1;
-        for problem in &problems {
-            if !(self.follows_from_another(problem, broken) || self.turns_on(problem, &unknowable)) {
-                self.merged.report(problem);
+        let build =
+            |samples| Warehouse::build(Arc::clone(state), sources.clone(), definitions.clone(), samples);
+        let (warehouse, mut problems) = build(samples.clone());
+        for samples in samples.stand_ins() {
+            if !problems.is_empty() {
+                let (_, others) = build(samples);
+                problems.retain(|problem| others.iter().any(|other| other.path == problem.path));
             }
+        }
+        let (own, following): (Vec<_>, Vec<_>) =
+            problems.iter().partition(|problem| !self.follows_from_another(problem, &warehouse));
+        own.iter().for_each(|problem| self.merged.report(problem));
+        if self.merged.diagnostics.iter().all(|diagnostic| diagnostic.reach != Reach::Project) {
+            following.iter().for_each(|problem| self.merged.report(problem));
         }
         warehouse
     }
 
     /// Whether the name is unknown only because its definition, or its file, is broken.
-    fn follows_from_another(&self, problem: &Problem, data_is_broken: bool) -> bool {
+    fn follows_from_another(&self, problem: &Problem, warehouse: &Warehouse) -> bool {
         let Some(name) = problem.unknown.as_ref().map(|unknown| unknown.name.to_lowercase()) else {
             return false;
         };
@@ -154,37 +155,22 @@ impl Loader<'_> {
                 && reach_of_file(file) == Reach::Project
                 && file.document.text.to_lowercase().contains(&format!("{name}:"))
         };
-        let in_broken_section = if problem.path.last().is_some_and(|key| key == "calendar") {
+        let defined = if problem.path.last().is_some_and(|key| key == "calendar") {
             self.merged.find("calendars", &name).is_some()
         } else {
-            data_is_broken && self.merged.defines_data(&name)
+            let left_out = |section, in_model: bool| !in_model && self.merged.find(section, &name).is_some();
+            let model = &warehouse.model;
+            left_out("dtps", model.dtp(&name).is_ok())
+                || ["sources", "stores", "views"]
+                    .iter()
+                    .any(|section| left_out(section, model.table(&name).is_ok()))
         };
-        let reported =
-            self.merged.diagnostics.iter().any(|diagnostic| !matches!(diagnostic.reach, Reach::Chain(_)));
-        (in_broken_section && (reported || data_is_broken)) || self.files.iter().any(in_unreadable_file)
+        defined || self.files.iter().any(in_unreadable_file)
     }
 
-    /// Whether the setting uses a parameter that has no default, and so can only be checked in a run.
-    fn turns_on(&self, problem: &Problem, params: &[String]) -> bool {
-        let [section, name, rest @ ..] = &problem.path[..] else { return false };
-        let setting = self
-            .merged
-            .find(section, name)
-            .filter(|_| problem.unknown.is_none() && problem.message.contains("cannot be read"));
-        let scalars =
-            setting.map_or(Vec::new(), |definition| definition.entry.value.follow(rest).1.scalars());
-        scalars.iter().any(|text| params.iter().any(|param| text.to_lowercase().contains(param)))
-    }
-
-    fn chains(&mut self, surroundings: &Surroundings, sound: bool) -> Vec<Arc<Chain>> {
-        let spoiled_files: HashSet<_> =
-            self.merged.diagnostics.iter().filter(|d| d.reach == Reach::File).map(|d| &d.file).collect();
-        let spoiled_files: HashSet<_> = self
-            .files
-            .iter()
-            .filter(|(file, spoiled)| *spoiled && spoiled_files.contains(&file.name))
-            .map(|(file, _)| &file.name)
-            .collect();
+    fn chains(&mut self, surroundings: &Surroundings) -> Vec<Arc<Chain>> {
+        let spoiled = self.files.iter().filter(|(_, spoiled)| *spoiled);
+        let spoiled_files: HashSet<_> = spoiled.map(|(file, _)| &file.name).collect();
         let mut built = HashMap::new();
         for definition in self.merged.section("chains") {
             let name = &definition.entry.key;
@@ -193,7 +179,7 @@ impl Loader<'_> {
                 Ok(chain) => drop(built.insert(name.to_lowercase(), chain)),
                 Err(problems) => {
                     for problem in problems.into_iter().map(|problem| problem.at(name).at("chains")) {
-                        if !self.follows_from_another(&problem, !sound) {
+                        if !self.follows_from_another(&problem, &surroundings.warehouse) {
                             self.merged.report(&problem);
                         }
                     }

@@ -44,7 +44,7 @@ impl<'a> Merged<'a> {
             }
             Some(_) => {
                 let problem = Problem::new("expected a map with keys such as `chains`");
-                self.place(file, (1, 1), &problem, reach_of_file(file));
+                self.place(&file.name, (1, 1), &problem, reach_of_file(file));
             }
         }
     }
@@ -52,7 +52,7 @@ impl<'a> Merged<'a> {
     pub fn add_faults(&mut self, file: &ProjectFile) {
         for Fault { line, column, problem } in &file.document.faults {
             let reach = if problem.path.len() < 2 { reach_of_file(file) } else { Reach::of(&problem.path) };
-            self.place(file, (*line, *column), problem, reach);
+            self.place(&file.name, (*line, *column), problem, reach);
         }
     }
 
@@ -113,10 +113,6 @@ impl<'a> Merged<'a> {
         self.definitions.get(&(section, name.to_lowercase())).copied()
     }
 
-    pub fn defines_data(&self, name: &str) -> bool {
-        DATA_SECTIONS.iter().any(|section| self.find(section, name).is_some())
-    }
-
     pub fn scalars(&self) -> impl Iterator<Item = &'a str> {
         self.definitions.values().flat_map(|definition| definition.entry.value.scalars())
     }
@@ -149,7 +145,7 @@ impl<'a> Merged<'a> {
         {
             return self.report_in(definition, rest, problem, reach);
         }
-        self.push(MAIN_FILE, (1, 1), problem, reach);
+        self.place(MAIN_FILE, (1, 1), problem, reach);
     }
 
     fn report_in(
@@ -160,14 +156,10 @@ impl<'a> Merged<'a> {
         reach: Reach,
     ) {
         let at = entry.value.follow(path).0.or(entry.at).filter(|_| self.diagnostics.len() < MAX_PLACED);
-        self.place(file, file.document.position(at.unwrap_or_default()), problem, reach);
+        self.place(&file.name, file.document.position(at.unwrap_or_default()), problem, reach);
     }
 
-    fn place(&mut self, file: &ProjectFile, position: (usize, usize), problem: &Problem, reach: Reach) {
-        self.push(&file.name, position, problem, reach);
-    }
-
-    fn push(&mut self, file: &str, (line, column): (usize, usize), problem: &Problem, reach: Reach) {
+    fn place(&mut self, file: &str, (line, column): (usize, usize), problem: &Problem, reach: Reach) {
         let help = if self.diagnostics.len() < MAX_PLACED { help_for(problem) } else { None };
         self.diagnostics.push(Diagnostic {
             file: file.to_owned(),

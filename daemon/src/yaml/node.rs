@@ -59,7 +59,8 @@ impl Node {
             Kind::List(items) => items.get(key.parse::<usize>().ok()?).map(|item| (item.at, item)),
             Kind::Map(entries) => {
                 let entry = entries.iter().find(|entry| entry.key == key);
-                let entry = entry.or_else(|| entries.iter().find(|entry| entry.key.eq_ignore_ascii_case(key)))?;
+                let entry =
+                    entry.or_else(|| entries.iter().find(|entry| entry.key.eq_ignore_ascii_case(key)))?;
                 Some((entry.at, &entry.value))
             }
             _ => None,

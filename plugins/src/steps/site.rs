@@ -143,13 +143,23 @@ pub fn assemble(
             roles.entry(name.to_lowercase()).or_default().push((node, role));
         }
     }
-    let (variables, host) = (RunVariables(samples.clone()), Surroundings { warehouse, rows: false });
-    let checks = StepChecks { model: &warehouse.model, variables: &variables, host: &host };
-    let mut steps = Vec::new();
+    let (host, mut steps) = (Surroundings { warehouse, rows: false }, Vec::new());
+    let all_samples: Vec<_> =
+        [samples.clone()].into_iter().chain(samples.stand_ins()).map(RunVariables).collect();
     for (node, &(place, settings)) in nodes.iter().enumerate() {
-        let site =
-            Site { warehouse, samples, checks: &checks, chains, dag: dag.as_ref(), roles: &roles, node };
-        match settings.map(|settings| settings.build(&site)) {
+        let build = |variables: &RunVariables| {
+            let checks = &StepChecks { model: &warehouse.model, variables, host: &host };
+            Some(settings?.build(&Site {
+                warehouse,
+                samples: &variables.0,
+                checks,
+                chains,
+                dag: dag.as_ref(),
+                roles: &roles,
+                node,
+            }))
+        };
+        match all_samples.iter().filter_map(build).find(Result::is_ok).or_else(|| build(&all_samples[0])) {
             Some(Ok(step)) => steps.push(step),
             Some(Err(problem)) => problems.push(problem.in_step(place)),
             None => {}
