@@ -13,6 +13,7 @@ mod project;
 mod rows;
 mod serve;
 mod session;
+mod sheet;
 mod socket;
 mod suggest;
 mod system_tables;

@@ -45,6 +45,10 @@ pub fn write(
     out.flush().map_err(Failure::output)
 }
 
+pub fn write_batch(format: Format, batch: &RecordBatch) -> Result<()> {
+    write(format, batch.schema_ref(), [Ok(batch.clone())].into_iter())
+}
+
 /// Calls `take` with each row's cells as text, until it returns false.
 fn each_row(
     batches: impl Iterator<Item = engine::Result<RecordBatch>>,

@@ -82,6 +82,14 @@ impl History {
         })
     }
 
+    /// Writes the history, as it is now, to a new file.
+    pub fn copy_to(&self, path: &Path) -> Result<()> {
+        self.connection
+            .lock()
+            .execute("VACUUM INTO CAST(? AS TEXT)", [path.as_os_str().as_encoded_bytes()])?;
+        Ok(())
+    }
+
     /// A number above that of every step written so far.
     pub fn mark(&self) -> i64 {
         self.change.load(Ordering::Relaxed)

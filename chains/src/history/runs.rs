@@ -52,6 +52,18 @@ impl History {
         })
     }
 
+    /// A run, then the runs that its steps started, and theirs.
+    pub fn family(&self, id: RunId) -> Result<Vec<RunId>> {
+        self.read(|tables| {
+            let (mut family, mut next) = (vec![id], 0);
+            while let Some(&parent) = family.get(next) {
+                family.extend(tables.runs("WHERE parent = ?1", [parent])?.iter().map(|child| child.id));
+                next += 1;
+            }
+            Ok(family)
+        })
+    }
+
     /// The outermost of a run's parents, or else the run itself.
     pub fn origin_of(&self, run: &Run) -> Result<Run> {
         self.read(|tables| {

@@ -1,8 +1,11 @@
 //! The commands, one to a file. Each has its `Args` with an `execute`. One that needs the project's lock,
 //! or that the socket offers, is an [`Operation`](crate::operation::Operation) and is listed in [`routes`].
 
+mod by_hand;
 mod follow;
 mod metrics;
+
+use std::path::PathBuf;
 
 use crate::{failure::Result, session::Session, socket::Routes};
 
@@ -44,6 +47,16 @@ commands! {
     Notify: notify,
     Query: query,
     Requests: requests,
+    Simulate: simulate,
+    Errors: errors,
+    Undo: undo,
+    DeleteRequest: delete_request,
+    ReplaceRequest: replace_request,
+    Rebuild: rebuild,
+    Release: release,
+    MarkFetched: mark_fetched,
+    Verify: verify,
+    Backup: backup,
 }
 
 pub fn routes() -> Routes {
@@ -66,4 +79,19 @@ pub fn routes() -> Routes {
         .operation::<backfill::Args>()
         .operation::<notify::Args>()
         .operation::<requests::Args>()
+        .operation::<errors::Import>()
+        .operation::<undo::Args>()
+        .operation::<delete_request::Args>()
+        .operation::<replace_request::Args>()
+        .operation::<rebuild::Args>()
+        .operation::<release::Args>()
+        .operation::<mark_fetched::Args>()
+        .operation::<verify::Args>()
+        .operation::<backup::Args>()
+}
+
+/// A file named on the command line, for a process with another current folder. If it is not found
+/// from here, it stays relative, and counts from the project's folder.
+fn from_here(file: PathBuf) -> PathBuf {
+    std::path::absolute(&file).ok().filter(|file| file.exists()).unwrap_or(file)
 }

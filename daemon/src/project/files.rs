@@ -44,6 +44,11 @@ impl Listing {
         Self([root.join(MAIN_FILE)].into_iter().chain(paths).map(stamped).collect())
     }
 
+    /// The main file first.
+    pub fn paths(&self) -> impl DoubleEndedIterator<Item = &Path> {
+        self.0.iter().map(|(path, _)| path.as_path())
+    }
+
     pub fn read(&self, root: &Path) -> Vec<ProjectFile> {
         let read = |(path, _): &(PathBuf, _)| {
             let document = text_of(path).map_or_else(

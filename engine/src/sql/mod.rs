@@ -21,7 +21,9 @@ use datafusion::{
         FunctionRegistry, SessionState, SessionStateBuilder, memory_pool::FairSpillPool,
         runtime_env::RuntimeEnvBuilder,
     },
-    logical_expr::{Expr, LogicalPlan, expr_rewriter::NamePreserver, utils::merge_schema},
+    logical_expr::{
+        Expr, LogicalPlan, LogicalPlanBuilder, expr_rewriter::NamePreserver, utils::merge_schema,
+    },
     optimizer::analyzer::{Analyzer, type_coercion::TypeCoercion},
     prelude::SessionConfig,
 };
@@ -85,7 +87,11 @@ fn rewrite(
             let name = names.save(&expr);
             Ok(expr.transform_up(|expr| mend(expr, &schema))?.update_data(|expr| name.restore(expr)))
         };
-        plan.map_expressions(expression)?.map_data(LogicalPlan::recompute_schema)
+        plan.map_expressions(expression)?.map_data(|plan| match plan {
+            // It would keep the types that its values had before.
+            LogicalPlan::Values(list) => LogicalPlanBuilder::values(list.values)?.build(),
+            other => other.recompute_schema(),
+        })
     };
     plan.transform_up_with_subqueries(node).data()
 }

@@ -1,0 +1,39 @@
+//! What the commands that change data outside a run have in common.
+
+use engine::{Actor, Context, Engine, Report};
+use serde::{Deserialize, Serialize};
+
+use crate::{failure::Result, host::Host, operation::Operation, output::Json, session::Session};
+
+#[derive(Serialize, Deserialize)]
+pub struct Done {
+    dry_run: bool,
+    report: Report,
+}
+
+/// Performs a change, which `sys.audit` lists as `command`. A dry run does all but commit it.
+pub fn perform(
+    host: &Host,
+    command: String,
+    dry_run: bool,
+    change: impl FnOnce(&Engine, Context<'_>) -> engine::Result<Report>,
+) -> Result<Done> {
+    let actor = if dry_run { Actor::Rehearsal } else { Actor::Person { user: user(), command } };
+    Ok(Done { dry_run, report: host.engine(&actor, change)? })
+}
+
+/// Only the project's owner can reach the socket, so the process's user is the one who asked.
+fn user() -> String {
+    let named = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    named.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+}
+
+pub async fn execute(session: &Session, json: Json, operation: impl Operation<Reply = Done>) -> Result<()> {
+    let done = session.call(operation).await?;
+    json.print(&done, |Done { dry_run, report }| {
+        let lines =
+            if report.notes.is_empty() { "nothing to do".to_owned() } else { report.notes.join("\n") };
+        if *dry_run { format!("dry run, so nothing was changed; otherwise:\n{lines}") } else { lines }
+    })?;
+    done.report.failure.map_or(Ok(()), |failure| Err(failure.into()))
+}

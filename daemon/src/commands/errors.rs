@@ -1,0 +1,75 @@
+//! `errors`
+
+use std::path::PathBuf;
+
+use engine::{Actor, Sheet, Template};
+use serde::{Deserialize, Serialize};
+
+use super::by_hand::{self, Done};
+use crate::{
+    failure::Result,
+    host::Host,
+    operation::Operation,
+    output::{self, Json},
+    rows::{self, Format},
+    session::Session,
+    sheet,
+};
+
+/// Show a DTP's error stack, or correct it in a spreadsheet
+#[derive(clap::Args)]
+pub struct Args {
+    dtp: String,
+    /// Write the stack to a CSV file
+    #[arg(long, value_name = "FILE", conflicts_with = "import")]
+    export: Option<PathBuf>,
+    /// Take over the cells that were changed in an exported file
+    #[arg(long, value_name = "FILE")]
+    import: Option<PathBuf>,
+    /// Tell what the import would do, and change nothing
+    #[arg(long, requires = "import")]
+    dry_run: bool,
+    #[command(flatten)]
+    json: Json,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Import {
+    dtp: String,
+    file: PathBuf,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+impl Operation for Import {
+    const PATH: &str = "/errors/import";
+    type Reply = Done;
+
+    async fn perform(self, host: &Host) -> Result<Done> {
+        let sheet: Sheet = sheet::read(&host.home.root.join(&self.file))?;
+        let command = format!("errors {} --import {}", self.dtp, self.file.display());
+        by_hand::perform(host, command, self.dry_run, |engine, context| engine.import_errors(context, &self.dtp, &sheet))
+    }
+}
+
+impl Args {
+    pub async fn execute(self, session: &Session) -> Result<()> {
+        let Self { dtp, export, import, dry_run, json } = self;
+        if let Some(file) = import {
+            return by_hand::execute(session, json, Import { dtp, file: super::from_here(file), dry_run }).await;
+        }
+        let host = session.reader().await?;
+        if let Some(file) = export {
+            let sheet = host.engine(&Actor::Onlooker, |engine, context| engine.export_errors(context, &dtp))?;
+            sheet::write(&file, &sheet)?;
+            return output::print(format!("wrote {} to {}", plugins::counted(sheet.rows.len() as u64, "row"), file.display()));
+        }
+        let written = host.engine(&Actor::Onlooker, |engine, context| {
+            let name = context.model.dtp(&dtp)?.name.replace('"', "\"\"");
+            let rows = engine.query(context, &Template(format!("SELECT * FROM errors.\"{name}\"")), None)?;
+            Ok(rows::write(if json.wanted() { Format::Json } else { Format::Table }, &rows.schema(), rows))
+        });
+        written.flatten()
+    }
+}

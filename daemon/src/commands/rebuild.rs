@@ -1,0 +1,36 @@
+//! `rebuild`
+
+
+use serde::{Deserialize, Serialize};
+
+use super::by_hand::{self, Done};
+use crate::{failure::Result, host::Host, operation::Operation, output::Json, session::Session};
+
+/// Compute a store afresh from its feeders, under today's definitions
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Args {
+    store: String,
+    /// Tell what it would do, and change nothing
+    #[arg(long)]
+    #[serde(default)]
+    dry_run: bool,
+    #[command(flatten)]
+    #[serde(skip)]
+    json: Json,
+}
+
+impl Operation for Args {
+    const PATH: &str = "/rebuild";
+    type Reply = Done;
+
+    async fn perform(self, host: &Host) -> Result<Done> {
+by_hand::perform(host, format!("rebuild {}", self.store), self.dry_run, |engine, context| engine.rebuild(context, &self.store))
+    }
+}
+
+impl Args {
+    pub async fn execute(self, session: &Session) -> Result<()> {
+        by_hand::execute(session, self.json, self).await
+    }
+}

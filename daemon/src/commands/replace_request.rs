@@ -1,0 +1,42 @@
+//! `replace-request`
+
+use std::path::PathBuf;
+
+use engine::RequestId;
+use serde::{Deserialize, Serialize};
+
+use super::by_hand::{self, Done};
+use crate::{failure::Result, host::Host, operation::Operation, output::Json, session::Session};
+
+/// Put a corrected file in the place of a source's request, and correct what was built from it
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Args {
+    /// A request's number, as `requests` lists it
+    id: i64,
+    /// The corrected file: from the current folder or, failing that, from the project's
+    file: PathBuf,
+    /// Tell what it would do, and change nothing
+    #[arg(long)]
+    #[serde(default)]
+    dry_run: bool,
+    #[command(flatten)]
+    #[serde(skip)]
+    json: Json,
+}
+
+impl Operation for Args {
+    const PATH: &str = "/replace-request";
+    type Reply = Done;
+
+    async fn perform(self, host: &Host) -> Result<Done> {
+let (command, file) = (format!("replace-request {} {}", self.id, self.file.display()), host.home.root.join(&self.file));
+by_hand::perform(host, command, self.dry_run, |engine, context| engine.replace_request(context, RequestId(self.id), &file))
+    }
+}
+
+impl Args {
+    pub async fn execute(self, session: &Session) -> Result<()> {
+        by_hand::execute(session, self.json, Self { file: super::from_here(self.file), ..self }).await
+    }
+}
