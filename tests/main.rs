@@ -3,9 +3,11 @@
 
 mod alerts;
 mod daemon;
+mod data;
 mod files;
 mod flow;
 mod harness;
 mod processes;
 mod socket;
+mod transcripts;
 mod validate;
