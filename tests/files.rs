@@ -58,10 +58,21 @@ fn unreadable_rows_reach_the_error_stack() {
 }
 
 #[test]
-fn a_row_that_was_cut_short_fails_the_load() {
+fn a_row_that_was_cut_short_is_mended_by_replacing_its_request() {
     let project = project("delta: after", "id: int, v: int", "");
     project.deliver("1.csv", "id,v\n2,12").run("nightly").deliver("1.csv", "id,v\n2,1234");
     assert_has(&project.fails(1, &["run", "nightly"]), &["inbox/1.csv", "replace-request"]);
+    project.ok(&["replace-request", "1", project.path("inbox/1.csv").to_str().unwrap()]);
+    assert_eq!(project.run("nightly").query("SELECT * FROM orders"), ["2,1234"]);
+    assert_eq!(project.query("SELECT * FROM source.rows"), ["2,1234"]);
+}
+
+#[test]
+fn an_undone_load_of_added_rows_takes_them_again() {
+    let project = project("delta: after", "id: int", "");
+    project.deliver("1.csv", "id\n1\n").run("nightly").deliver("1.csv", "id\n1\n2\n").run("nightly");
+    project.ok(&["undo", "last"]);
+    assert_eq!(project.run("nightly").query("SELECT id FROM psa.rows ORDER BY id"), ["1", "2"]);
 }
 
 #[test]
@@ -89,6 +100,8 @@ fn debezium_keeps_the_value_that_an_update_leaves_out() {
     project.deliver("1.jsonl", EVENTS.to_owned() + &update(2)).run("nightly");
     assert_eq!(project.query("SELECT * FROM orders"), ["2,2,two"]);
     project.deliver("2.jsonl", update(3)).run("nightly");
+    assert_eq!(project.query("SELECT * FROM orders"), ["2,3,two"]);
+    project.ok(&["rebuild", "orders"]);
     assert_eq!(project.query("SELECT * FROM orders"), ["2,3,two"]);
 }
 
