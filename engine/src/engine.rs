@@ -10,6 +10,7 @@ use crate::{
     draft::Draft,
     error::Result,
     fail_point::FailPoints,
+    ids::RunId,
     report::Report,
     snapshot::Snapshot,
     storage::{Folder, Grain},
@@ -50,9 +51,9 @@ impl Engine {
         Self { catalog, folder, project: RwLock::default(), objects: Mutex::default() }
     }
 
-    /// The report of the commit that has this step key, if there is one.
-    pub fn committed(&self, key: &str) -> Result<Option<Report>> {
-        self.catalog.read()?.report_of_step(key)
+    /// Whether `undo` has reversed commits of this run.
+    pub fn is_undone(&self, run: RunId) -> Result<bool> {
+        self.catalog.read()?.is_undone(run)
     }
 
     pub(crate) fn snapshot<'a>(&self, context: Context<'a>) -> Result<Snapshot<'a>> {

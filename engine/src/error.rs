@@ -4,6 +4,8 @@ use std::{io, path::PathBuf, sync::Arc};
 
 use datafusion::{arrow::error::ArrowError, common::SchemaError, error::DataFusionError};
 
+use itertools::Itertools;
+
 use crate::problem::{Problem, Unknown};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -117,7 +119,11 @@ impl From<DataFusionError> for Error {
             }
             E::SchemaError(cause, _) => match *cause {
                 SchemaError::FieldNotFound { field, valid_fields } => {
-                    let known = valid_fields.iter().map(|column| &column.name);
+                    let known = valid_fields
+                        .iter()
+                        .map(|column| &column.name)
+                        .filter(|name| !name.starts_with('$'))
+                        .unique();
                     Problem::new(format!("there is no field `{}`", field.flat_name()))
                         .unknown(Unknown::new(&field.name, known))
                         .into()

@@ -34,11 +34,19 @@ pub fn fit(column: &ArrayRef, field_type: FieldType) -> Result<ArrayRef> {
         };
         let fitted = strict_cast(&rounded, &field_type.arrow())?;
         check_precision(&fitted)?;
-        Ok(fitted)
+        Ok(one_zero(fitted))
     };
     cast().map_err(|cause: ArrowError| {
         Error::Computation(format!("a value does not fit {field_type}: {}", Error::from(cause)))
     })
+}
+
+/// A float has two zeros, which would be two keys.
+pub fn one_zero(column: ArrayRef) -> ArrayRef {
+    match column.as_primitive_opt::<Float64Type>() {
+        Some(floats) => Arc::new(floats.unary::<_, Float64Type>(|value| value + 0.0)),
+        None => column,
+    }
 }
 
 /// Arrow's decimal kernels only notice when the machine's integer overflows.

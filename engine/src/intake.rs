@@ -18,6 +18,7 @@ use crate::{
     context::Context,
     draft::Draft,
     error::{Error, Result},
+    fit::one_zero,
     ids::RequestId,
     ledger::{Origin, Part, Request},
     mode::{RecordMode, flip_signs},
@@ -101,6 +102,7 @@ impl<'a> Loading<'a> {
         for &figure in &self.table.key_figures {
             columns[figure] = flip_signs(&columns[figure], modes.values())?;
         }
+        let mut columns = columns.into_iter().map(one_zero).collect_vec();
         columns.extend([Arc::new(modes), fault_column(faults, rows)?]);
         let stored = self.table.fields_and(&[Hidden::Mode, Hidden::Fault]);
         let all = batch(&schema(&stored), columns, rows)?;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::arrow::{
-    array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray},
-    compute::concat_batches,
+    array::{ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringViewArray},
+    compute::{concat_batches, filter},
     datatypes::Int64Type,
 };
 use itertools::Itertools;
@@ -30,6 +30,11 @@ pub struct Note {
     pub fault: Fault,
     /// The row's number among those that its request read.
     pub record: Option<u64>,
+    /// Its index among those that its part read.
+    pub row: Option<u64>,
+    /// Whether it was dropped by hand.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dropped: bool,
 }
 
 pub struct Stacked {
@@ -48,6 +53,16 @@ impl Stacked {
             fields: fields.to_vec(),
             modes: hidden[0].as_primitive::<Int64Type>().values().to_vec(),
             notes: hidden[1].as_string_view().iter().map(note).try_collect()?,
+        })
+    }
+
+    pub fn filter(&self, keep: &[bool]) -> Result<Self> {
+        let mask = BooleanArray::from(keep.to_vec());
+        let kept = || keep.iter().positions(|keep| *keep);
+        Ok(Self {
+            fields: self.fields.iter().map(|values| filter(values, &mask)).try_collect()?,
+            modes: kept().map(|row| self.modes[row]).collect(),
+            notes: kept().map(|row| self.notes[row].clone()).collect(),
         })
     }
 

@@ -145,3 +145,18 @@ fn undo_takes_the_error_stack_back_too() {
     project.night("a,-1").night("b,-1").does("undo last");
     assert_eq!(project.stack(), ":a=-1");
 }
+
+#[test]
+fn a_rebuild_keeps_what_was_corrected_or_dropped_by_hand() {
+    let project = layered("delta: after", "", STACKING);
+    project.send("a,1 b,xx c,-1 d,-2").night("b,7 e,-3");
+    project
+        .correct("b,xx", "b,-5")
+        .correct("b,-5", "b,5")
+        .correct("c,-1,,", "c,-1,,drop")
+        .correct("e,-3", "e,3");
+    assert_eq!(project.run("retry").rows("s"), "a,1 b,7 e,3");
+    assert_has(&project.does("rebuild s"), &["1 row on the error stack", "0 new, 0 changed, 0 removed"]);
+    project.correct("d,-2", "d,2").does("rebuild s");
+    assert_eq!((project.rows("s"), project.stack()), ("a,1 b,7 d,2 e,3".into(), String::new()));
+}

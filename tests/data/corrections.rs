@@ -185,3 +185,14 @@ fn refusals_name_what_is_in_the_way() {
     project.does(&format!("delete-request {request}"));
     assert_has(&project.refuses(&format!("delete-request {request}")), &["deleted already"]);
 }
+
+#[test]
+fn undo_takes_child_chains_along_and_rules_out_a_repair() {
+    let project = layered("delta: after", "", "");
+    project
+        .redefine("  load:\n", "  outer:\n    steps: [{chain: nightly}, {assert: SELECT false}]\n  load:\n");
+    project.send("a,1").refuses("run outer");
+    project.does("undo last");
+    assert_eq!(project.rows("s"), "");
+    assert_has(&project.refuses("repair last"), &["has been undone", "deltachain run outer"]);
+}

@@ -99,3 +99,13 @@ fn removing_a_definition_drops_no_data() {
         .run("cleanup");
     assert_eq!(project.write("deltachain.yaml", &yaml).night("b,1").rows("total"), "2,2");
 }
+
+#[test]
+fn before_images_cancel_earlier_rows_also_after_an_edit() {
+    let images = "delta: ABR, record_mode: m, key_figures: [v]";
+    let project = layered(images, "", "update: {v: sum}, transform: {v: v * 1}");
+    project.send_with("m,k,v", "N,a,3 N,b,1").run("nightly").redefine("v * 1", "v * 2");
+    assert_has(&project.send_with("m,k,v", "X,a,-3 ,a,4").does("run nightly"), &["recomputes its share"]);
+    assert_eq!(project.rows("s"), "a,8 b,2");
+    assert!(!project.does("run nightly").contains("recomputes"));
+}

@@ -123,3 +123,15 @@ fn a_datamart_passes_its_changes_on() {
     assert_eq!(project.order(",1,,c,,6, ,2,,d,,20,").order(",3,,c,,6,").rows("big"), "2");
     assert_eq!(project.order("D,2,,,,,").rows("big"), "1");
 }
+
+#[test]
+fn rows_follow_when_siblings_trade_their_filters() {
+    let project = orders(
+        "m: {type: datamart, key: [], fields: {price: int}}",
+        "a: {from: orders, to: m, filter: {customer: A}}\n  b: {from: orders, to: m, filter: {customer: B}}",
+        "{dtp: a}, {assert: SELECT max(price) < 112 FROM m}, {dtp: b}",
+    );
+    assert_eq!(project.order(",1,,A,,1, ,2,,B,,10, ,3,,C,,100,").rows("m"), "11");
+    project.redefine("customer: B", "customer: [A]").redefine("customer: A}", "customer: [B, C]}");
+    assert_eq!(project.run("nightly").rows("m"), "111");
+}

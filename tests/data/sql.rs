@@ -155,3 +155,19 @@ fn deep_sql_is_refused_and_does_not_crash() {
         &["not valid SQL"],
     );
 }
+
+#[test]
+fn nan_never_gets_into_a_sum() {
+    let project = layered("delta: after", "", "");
+    assert_has(
+        &project.redefine("v: int", "v: float").night("a,1").send("b,NaN").refuses("run nightly"),
+        &["NaN"],
+    );
+    assert_eq!(project.rows("total"), "1.0,1");
+}
+
+#[test]
+fn a_float_has_one_zero() {
+    let project = layered("delta: after", "", "");
+    assert_eq!(project.redefine("k: text", "k: float").night("0.0,1 -0.0,2").rows("s"), "0.0,2");
+}

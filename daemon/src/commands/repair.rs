@@ -1,10 +1,11 @@
 //! `repair`
 
 use chains::Repair;
+use engine::Actor;
 use serde::{Deserialize, Serialize};
 
 use super::follow::{Started, run_to_end};
-use crate::{failure::Result, host::Host, operation::{Operation, RunRef}, output::Json, session::Session};
+use crate::{failure::{Failure, Result}, host::Host, operation::{Operation, RunRef}, output::Json, session::Session};
 
 /// Go on with a run from its failed steps, also inside child chains
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
@@ -35,7 +36,13 @@ impl Operation for Args {
 
     async fn perform(self, host: &Host) -> Result<Started> {
         let run = self.run.find(&host.history)?;
-        host.project().warehouse()?;
+        let family = host.history.family(run.id)?;
+        if host.engine(&Actor::Onlooker, |engine, _| {
+family.iter().try_fold(false, |any, run| Ok(any || engine.is_undone(engine::RunId(run.0))?))
+})? {
+            let failure = Failure::failed(format!("run {} has been undone, so its earlier steps no longer count", run.id));
+            return Err(failure.help(format!("start afresh: `deltachain run {} --date {}`", run.chain, run.date)));
+        }
         if self.reload {
             host.project().require_chain(&run.chain)?;
         }

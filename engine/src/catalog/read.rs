@@ -10,7 +10,7 @@ use chrono::{DateTime, Utc};
 use roaring::RoaringBitmap;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
-use super::types::{Commit, Horizon, Name, Record};
+use super::types::{Commit, Effect, Horizon, Name, Record};
 use crate::{
     error::{Error, Result},
     ids::{CommitId, ObjectId, RequestId, RunId, SetId},
@@ -54,6 +54,10 @@ impl Reader {
 
     pub fn last_commit_of(&self, run: RunId) -> Result<Option<CommitId>> {
         self.commit_where("run = ?", (run,))
+    }
+
+    pub fn is_undone(&self, run: RunId) -> Result<bool> {
+        Ok(self.commit_where("run = ? AND effect = ?", (run, Effect::Undone))?.is_some())
     }
 
     pub fn report_of_step(&self, key: &str) -> Result<Option<Report>> {

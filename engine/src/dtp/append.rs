@@ -117,6 +117,7 @@ impl Route<'_> {
             source: self.source.id.clone(),
             within,
             variables: self.variables.clone(),
+            definition: self.binding_definition(&order.selection),
         };
         let mut request = Request {
             selection,
@@ -153,7 +154,8 @@ impl Route<'_> {
             request.parts.extend(self.carried(draft, &request, &doomed)?);
         }
         if self.dtp.sums() && !self.dtp.def.accumulate {
-            let excused = if self.follows_full_loads() { self.full_loads(target) } else { Vec::new() };
+            let mut excused = if self.follows_full_loads() { self.full_loads(target) } else { Vec::new() };
+            excused.extend(self.siblings().flat_map(|sibling| self.share_of(sibling, target)));
             check_doubling(draft, target, &request, &[doomed, excused].concat())?;
         }
         if request.stacked() > 0 {

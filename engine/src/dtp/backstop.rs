@@ -28,11 +28,16 @@ pub fn check_doubling(
         return Ok(());
     }
     let dtp = new.dtp().map(|dtp| snapshot.name_of(Space::Dtp, dtp)).unwrap_or_default();
-    let replace = match old.dtp() == new.dtp() {
-        true => format!(
+    let replace = match old.dtp().filter(|other| Some(*other) != new.dtp()) {
+        None => format!(
             "put `delete_previous: {dtp}` before the DTP, with `which: overlapping` if the selections differ"
         ),
-        false => {
+        Some(other) if snapshot.dtp_of(other).is_none() => format!(
+            "if it was renamed, add `renamed_from: {}`; or run `deltachain rebuild {}`",
+            snapshot.name_of(Space::Dtp, other),
+            target.name
+        ),
+        Some(_) => {
             "give the DTPs filters that do not overlap, or the delta one `init: without_data`".to_owned()
         }
     };

@@ -67,12 +67,15 @@ impl Route<'_> {
             jobs.iter().map(|job| Transfer { route: self, job, writer: &draft.writer, limit }.run()).collect()
         };
 
-        let mut moved = transfer(jobs, limit)?;
-        let mut held = bad_rows(&moved);
         let mut rest = jobs.to_vec();
+        for Job { feeds, dropped, .. } in &mut rest {
+            dropped.iter().for_each(|&(feed, position)| _ = feeds[feed].segment.rows.remove(position));
+        }
+        let mut moved = transfer(&rest, limit)?;
+        let mut held = bad_rows(&moved);
         let mut mended = HashSet::new();
         if may_mend && (1..limit).contains(&held.len()) {
-            mended = self.mended(jobs, &held)?;
+            mended = self.mended(&rest, &held)?;
             held.retain(|row, _| !mended.contains(row));
             take_out(&mut rest, mended.iter());
         }
@@ -118,11 +121,11 @@ impl Route<'_> {
             feed.earlier = feed.segment.slot(&Hidden::Earlier.id()) == Slot::Constant { is: Some(1) };
         }
         Ok(Job {
-            place: None,
             receipt: part.receipt.clone(),
             selection: self.own(&request.selection),
             feeds,
             opening: request.opening,
+            ..Job::default()
         })
     }
 
@@ -135,7 +138,7 @@ impl Route<'_> {
         held: &Reasons,
         records: &mut u64,
     ) -> Result<Vec<Segment>> {
-        let mut pieces: Vec<(bool, Stacked)> = Vec::new();
+        let (mut pieces, first) = (Vec::<(bool, Stacked)>::new(), *records);
         for (number, feed) in job.feeds.iter().enumerate() {
             let rows = held
                 .range((index, number, 0)..=(index, number, u32::MAX))
@@ -151,7 +154,9 @@ impl Route<'_> {
                         note.fault.reason.clone_from(reason);
                     }
                     note.fault.file = note.fault.file.take().or_else(|| self.file_of(feed));
-                    note.record.get_or_insert(*records + feed.segment.rows.rank(position));
+                    let record = *records + feed.segment.rows.rank(position);
+                    note.record.get_or_insert(record);
+                    note.row.get_or_insert(record - first - 1);
                 }
                 pieces.push((feed.earlier, stacked));
             }

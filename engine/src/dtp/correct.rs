@@ -15,7 +15,7 @@ use crate::{
     ids::{ObjectId, RequestId, SetId},
     ledger::{Cleaned, Deleted, Origin, Part, Place, Receipt, Request, Status},
     query::Planner,
-    report::Report,
+    report::{Report, counted},
     snapshot::Object,
     store::staging,
     table::Kind,
@@ -115,7 +115,7 @@ pub fn correct(
     }
     for (id, stale) in work {
         check_unfolded(target, id)?;
-        recompute(draft, target, source, &deliveries, (id, &stale), forced)?;
+        recompute(draft, target, source, &deliveries, (id, &stale), forced, report)?;
         if !forced {
             report.note(format!("corrected request {id} of `{}`", target.name));
         }
@@ -141,6 +141,7 @@ fn recompute(
     deliveries: &Deliveries<'_>,
     (id, stale): (RequestId, &[usize]),
     forced: bool,
+    report: &mut Report,
 ) -> Result<()> {
     let mut request = target.requests[&id].clone();
     let Origin::Dtp { dtp, variables, .. } = request.origin.clone() else { return Ok(()) };
@@ -166,21 +167,46 @@ fn recompute(
         })?;
         let route = Route::new(draft, defined, source, &target.table, variables.as_deref())?;
         let sources = present.iter().filter_map(|&index| source_of(index)).collect_vec();
-        if forced && !defined.filter_moves() {
-            selection =
-                Planner::new(draft).selection(&defined.def.filter, &source.table)?.and(sources[0].0.within());
+        let today = (forced && !defined.filter_moves())
+            .then(|| Planner::new(draft).selection(&defined.def.filter, &source.table));
+        let today = today.transpose()?;
+        if let Some(today) = &today {
+            selection = today.and(sources[0].0.within());
         }
         let filter = route.own(&selection);
-        let jobs: Vec<Job> = sources
+        let mut jobs: Vec<Job> = sources
             .iter()
             .map(|(from, part)| route.delivery_job(target, from, part, &filter))
             .try_collect()?;
+        // Corrections by hand hold for the rows that they were made on.
+        let corrections = present.iter().zip(&jobs).map(|(&index, job)| {
+            let part = &request.parts[index];
+            if part.receipt == job.receipt { part.corrected } else { SetId::EMPTY }
+        });
+        let corrections = corrections.collect_vec();
+        jobs.iter_mut()
+            .zip(&corrections)
+            .try_for_each(|(job, corrected)| route.apply_corrections(draft, job, *corrected))?;
         let first = &request.parts[present[0]].place;
         let earlier = target.stacks(&dtp).into_iter().filter(|(_, part)| part.place < *first);
         let stacks: Vec<Job> = earlier.map(|(old, part)| route.stack_job(old, part)).try_collect()?;
         parts = route.compute(draft, &jobs, Attempt::First(&stacks))?.parts;
-        if let (Origin::Dtp { within, .. }, true) = (&mut request.origin, target.table.delivers()) {
-            *within = route.translated(&selection);
+        parts.iter_mut().zip(corrections).for_each(|(part, corrected)| part.corrected = corrected);
+        let stacked = parts.iter().map(|part| part.stacked).sum();
+        if stacked > 0 {
+            report.note(format!(
+                "request {id} has {} on the error stack of `{}`",
+                counted(stacked, "row"),
+                defined.name
+            ));
+        }
+        if let Origin::Dtp { within, definition, .. } = &mut request.origin {
+            if target.table.delivers() {
+                *within = route.translated(&selection);
+            }
+            if let Some(today) = &today {
+                *definition = route.binding_definition(today);
+            }
         }
     }
 

@@ -214,7 +214,7 @@ impl Route<'_> {
             feeds.iter_mut().for_each(|feed| feed.except.clone_from(&except));
         }
         let receipt = Receipt::Delivery { place: part.place.clone(), edition: Some(part.shown()) };
-        Ok(Job { place: None, receipt, selection: filter.clone(), feeds, opening: request.opening })
+        Ok(Job { receipt, selection: filter.clone(), feeds, opening: request.opening, ..Job::default() })
     }
 
     /// The place up to which every earlier full load has read, if there was one.

@@ -2,6 +2,7 @@
 
 mod append;
 mod backstop;
+mod by_hand;
 mod compute;
 mod correct;
 mod deliveries;

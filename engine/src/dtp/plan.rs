@@ -8,6 +8,7 @@ use crate::{
     error::{Error, Result},
     ids::RequestId,
     ledger::{Reading, Receipt, Replaces, Request},
+    model::Dtp,
     selection::Selection,
     snapshot::Object,
     storage::Segment,
@@ -126,6 +127,32 @@ impl Route<'_> {
     /// an overwriting target can take a row twice.
     pub(super) fn follows_full_loads(&self) -> bool {
         self.dtp.def.init == Init::WithoutData && (self.dtp.sums() || self.dtp.appends())
+    }
+
+    /// The other DTPs that follow the same change log into the same target. Their filters do not
+    /// overlap today, but may have when their requests were made.
+    pub fn siblings(&self) -> impl Iterator<Item = &Dtp> {
+        let others = self
+            .snapshot
+            .context
+            .model
+            .dtps_into(&self.dtp.target.name)
+            .filter(|other| other.name != self.dtp.name);
+        others.filter(|other| {
+            self.dtp.follows_log() && other.is_delta() && other.source.name == self.source.name
+        })
+    }
+
+    pub fn share_of<'t>(&self, dtp: &Dtp, target: &'t Object) -> Vec<&'t Request> {
+        let id = self.snapshot.dtp_id(dtp);
+        target.requests.values().filter(|request| request.is_live() && request.dtp() == Some(&id)).collect()
+    }
+
+    /// An edit of a DTP that reads requests is for new requests only, unless their X and R images
+    /// must cancel the rows of earlier ones. Then all must be computed under one definition.
+    pub fn binding_definition(&self, filter: &Selection) -> Option<String> {
+        (self.source.table.delivers() && self.dtp.cancels() && self.dtp.sums())
+            .then(|| self.definition(filter))
     }
 
     /// The conditions of a request's selection that are on the source's own fields.

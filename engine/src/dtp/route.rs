@@ -69,6 +69,8 @@ pub struct Job {
     pub selection: Selection,
     pub feeds: Vec<Feed>,
     pub opening: bool,
+    /// Rows that were dropped by hand, by feed and position.
+    pub dropped: Vec<(usize, u32)>,
 }
 
 impl<'a> Route<'a> {

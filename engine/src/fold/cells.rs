@@ -126,7 +126,8 @@ impl Number for i128 {
 impl Number for f64 {
     fn plus(self, other: Self, negated: bool) -> Option<Self> {
         let sum = if negated { self - other } else { self + other };
-        (sum.is_finite() || !self.is_finite() || !other.is_finite()).then_some(sum)
+        // NaN and infinity could never be subtracted again.
+        sum.is_finite().then_some(sum)
     }
 }
 

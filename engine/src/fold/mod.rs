@@ -21,6 +21,7 @@ pub use rules::{Rules, Style, owner};
 use crate::{
     definition::{StoreType, UpdateRule},
     error::{Error, Result},
+    field::FieldType,
     mode::RecordMode,
     selection::Selection,
     storage::Layout,
@@ -306,7 +307,10 @@ impl<'a> Fold<'a> {
                 column.field_type(),
                 self.describe(group)
             ),
-            format!("give `{}` a wider type, up to decimal(38,…)", column.spelling),
+            match column.field_type() {
+                FieldType::Float => "keep NaN and infinity out with a `check` or a `where`".to_owned(),
+                _ => format!("give `{}` a wider type, up to decimal(38,…)", column.spelling),
+            },
         )
     }
 

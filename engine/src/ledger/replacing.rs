@@ -112,8 +112,8 @@ impl Ledger {
     pub fn cleaned_away(&self, id: RequestId, needed_because: &str) -> Error {
         Error::refused(
             format!("request {id} of `{}` {needed_because}, but `cleanup` has freed its rows", self.name),
-            "load the right data as a new delivery, or `deltachain rebuild` the store if its feeders still \
-             have everything; a longer `keep` leaves more history",
+            "take back the edit, if one led here; correct data with a new delivery, and get a new shape by \
+             feeding a new store from the old; a longer `keep` leaves more history",
         )
     }
 }

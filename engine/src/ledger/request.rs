@@ -97,6 +97,9 @@ pub enum Origin {
         /// The run's variables, if the DTP's expressions use any.
         #[serde(default, skip_serializing_if = "is_default")]
         variables: Option<String>,
+        /// A digest of the DTP's definition, where later X and R images must cancel its rows.
+        #[serde(default, skip_serializing_if = "is_default")]
+        definition: Option<String>,
     },
     Delete,
     Archive,
@@ -157,6 +160,9 @@ pub struct Part {
     pub stack: SetId,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stacked: u64,
+    /// The stacked rows that were corrected or dropped by hand, as they were left, for a rebuild.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub corrected: SetId,
     /// The rows of it that are in the active data.
     #[serde(default, skip_serializing_if = "is_default")]
     pub applied: Option<SetId>,
@@ -327,7 +333,11 @@ impl Part {
     /// Every list of segments that it refers to.
     pub fn sets(&self) -> impl Iterator<Item = SetId> {
         let readings = self.receipt.readings().flat_map(|at| at.lookups.values().copied().chain([at.active]));
-        [self.rows, self.stack].into_iter().chain(self.applied).chain(self.kept).chain(readings)
+        [self.rows, self.stack, self.corrected]
+            .into_iter()
+            .chain(self.applied)
+            .chain(self.kept)
+            .chain(readings)
     }
 }
 

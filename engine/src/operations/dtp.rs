@@ -9,7 +9,7 @@ use crate::{
     engine::Engine,
     error::{Error, Result},
     fit::fit,
-    ledger::Status,
+    ledger::{Origin, Receipt, Request},
     query::Planner,
     report::Report,
     snapshot::Object,
@@ -51,24 +51,19 @@ impl Engine {
         self.change(context, &dtp.target.name, |draft| {
             let (source, mut target) = (draft.object(&dtp.source)?, draft.object(&dtp.target)?);
             let selection = Planner::new(&draft).selection(&dtp.def.filter, &source.table)?;
-            let mut report = Report::default();
+            let (order, mut report) = (Order { intent, delete_previous, selection }, Report::default());
             let route = Route::new(&draft, dtp, &source, &target.table, None)?;
-            let corrects = intent == Intent::Fetch
-                && (source.table.kind == Kind::Psa || source.table.delivers() && dtp.is_delta());
-            if corrects {
-                correct(
-                    &draft,
-                    &mut target,
-                    &source,
-                    Recompute::StaleUnlessReplaced(&route.id),
-                    &mut report,
-                )?;
+            if intent == Intent::Fetch {
+                correct_before(&draft, &route, &mut target, &order, &mut report)?;
             }
-            run(&draft, &route, &mut target, &Order { intent, delete_previous, selection }, &mut report)?;
+            run(&draft, &route, &mut target, &order, &mut report)?;
             // What was built from a replaced request goes only once its replacement has come through.
-            let is_held_back =
-                target.requests_of(&route.id, true).any(|request| request.status() == Status::Red);
-            if corrects && !is_held_back && report.failure.is_none() {
+            let is_held_back = route.share_of(dtp, &target).iter().any(|request| request.red.is_some());
+            if intent == Intent::Fetch
+                && follows_requests(&route)
+                && !is_held_back
+                && report.failure.is_none()
+            {
                 correct(&draft, &mut target, &source, Recompute::Stale(Some(&route.id)), &mut report)?;
             }
             if !target.table.defers() {
@@ -78,6 +73,49 @@ impl Engine {
             draft.commit(&[&target], report)
         })
     }
+}
+
+/// Whether the DTP's requests change with the source's that they were built from.
+fn follows_requests(route: &Route<'_>) -> bool {
+    route.source.table.kind == Kind::Psa || route.source.table.delivers() && route.dtp.is_delta()
+}
+
+/// Brings earlier requests in line with the source and with today's definitions.
+fn correct_before(
+    draft: &Draft<'_>,
+    route: &Route<'_>,
+    target: &mut Object,
+    order: &Order,
+    report: &mut Report,
+) -> Result<()> {
+    let (source, today) = (route.source, route.binding_definition(&order.selection));
+    let is_outdated = |request: &&Request| {
+        let has_read = request
+            .parts
+            .iter()
+            .any(|part| matches!(part.receipt, Receipt::Delivery { edition: Some(_), .. }));
+        has_read && matches!(&request.origin, Origin::Dtp { definition, .. } if *definition != today)
+    };
+    if today.is_some() && route.share_of(route.dtp, target).iter().any(is_outdated) {
+        report.note(format!(
+            "DTP `{}` was edited, and must take earlier rows back as it wrote them, so it recomputes its share of `{}`",
+            route.dtp.name, target.name
+        ));
+        correct(draft, target, source, Recompute::All(&route.id), report)?;
+    } else if follows_requests(route) {
+        correct(draft, target, source, Recompute::StaleUnlessReplaced(&route.id), report)?;
+    }
+
+    // A sibling that has ceded part of its filter gives up those rows in the same commit.
+    for sibling in route.siblings().filter(|_| route.dtp.sums()) {
+        if route.share_of(sibling, target).iter().any(|request| request.selection.overlaps(&order.selection))
+        {
+            let selection = Planner::new(draft).selection(&sibling.def.filter, &source.table)?;
+            let theirs = Route::new(draft, sibling, source, &target.table, None)?;
+            run(draft, &theirs, target, &Order { selection, ..*order }, report)?;
+        }
+    }
+    Ok(())
 }
 
 /// Plans a run and adds its requests to the target.

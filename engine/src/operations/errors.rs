@@ -3,7 +3,10 @@
 use std::collections::{HashMap, VecDeque};
 
 use datafusion::{
-    arrow::{array::Array, util::display::array_value_to_string},
+    arrow::{
+        array::{Array, ArrayRef},
+        util::display::array_value_to_string,
+    },
     common::ScalarValue,
 };
 use itertools::Itertools;
@@ -89,18 +92,21 @@ impl Engine {
             let stacks = target
                 .stacks(&draft.dtp_id(dtp))
                 .into_iter()
-                .map(|(request, part)| (request.id, part.place.clone(), part.stack));
-            for (id, place, stack) in stacks.collect_vec() {
-                let before = (import.corrected, import.dropped);
-                let mut segments = Vec::new();
-                for segment in draft.segments(stack)?.iter() {
-                    let corrected = import.apply(id, Stacked::read(segment, &source)?)?;
+                .map(|(request, part)| (request.id, part.clone()));
+            for (id, old) in stacks.collect_vec() {
+                let (mut stack, mut corrected) = (Vec::new(), Vec::new());
+                for segment in draft.segments(old.stack)?.iter() {
+                    let (rows, touched) = import.apply(id, Stacked::read(segment, &source)?)?;
                     let earlier = segment.slot(&Hidden::Earlier.id()) == Slot::Constant { is: Some(1) };
-                    segments.extend(stack::write(&draft.writer, &source, corrected.as_slice(), earlier)?);
+                    let write =
+                        |keep: &[bool]| stack::write(&draft.writer, &source, &[rows.filter(keep)?], earlier);
+                    stack.extend(write(&rows.notes.iter().map(|note| !note.dropped).collect_vec())?);
+                    corrected.extend(write(&touched)?);
                 }
-                let part = target.request_mut(id).parts.iter_mut().find(|part| part.place == place);
-                if let Some(part) = part.filter(|_| before != (import.corrected, import.dropped)) {
-                    (part.stacked, part.stack) = (count(&segments), draft.set(segments));
+                let part = target.request_mut(id).parts.iter_mut().find(|part| part.place == old.place);
+                if let Some(part) = part.filter(|_| !corrected.is_empty()) {
+                    part.corrected = draft.set([&draft.segments(old.corrected)?, &corrected[..]].concat());
+                    (part.stacked, part.stack) = (count(&stack), draft.set(stack));
                 }
             }
             if let Some((line, _)) = import.rows.values().flatten().min() {
@@ -180,72 +186,72 @@ impl<'a> Import<'a> {
         )
     }
 
-    /// `None` if no row is left.
-    fn apply(&mut self, request: RequestId, mut piece: Stacked) -> Result<Option<Stacked>> {
+    /// The rows as the sheet has them, and which of them it has corrected or dropped.
+    fn apply(&mut self, request: RequestId, mut piece: Stacked) -> Result<(Stacked, Vec<bool>)> {
         piece.flip_signs(self.source)?;
-        let mut values = vec![Vec::new(); piece.fields.len()];
-        let mut kept = Stacked { fields: Vec::new(), modes: Vec::new(), notes: Vec::new() };
-        for row in 0..piece.notes.len() {
-            let mut fields: Vec<ScalarValue> =
-                piece.fields.iter().map(|values| ScalarValue::try_from_array(values, row)).try_collect()?;
-            let (mut mode, mut note) = (piece.modes[row], piece.notes[row].clone());
-            if let Some((line, new)) =
-                self.rows.get_mut(&(request, note.record.unwrap_or(0))).and_then(VecDeque::pop_front)
-            {
-                match self.action.map_or(String::new(), |column| new[column].trim().to_lowercase()).as_str() {
-                    "" => {}
-                    "drop" => {
-                        self.dropped += 1;
-                        continue;
-                    }
-                    other => {
-                        return Err(self.refusal(
-                            *line,
-                            &format!("`{ACTION}` is `{other}`, but may only be `drop` or empty"),
-                        ));
-                    }
+        let scalars = |values: &ArrayRef| {
+            (0..values.len()).map(|row| ScalarValue::try_from_array(values, row)).try_collect()
+        };
+        let mut fields: Vec<Vec<ScalarValue>> = piece.fields.iter().map(scalars).try_collect()?;
+        let mut touched = vec![false; piece.notes.len()];
+        for (row, touched) in touched.iter_mut().enumerate() {
+            let identity = (request, piece.notes[row].record.unwrap_or(0));
+            if let Some(line) = self.rows.get_mut(&identity).and_then(VecDeque::pop_front) {
+                *touched = self.edit(line, &mut piece, &mut fields, row)?;
+            }
+        }
+        piece.fields = fields.into_iter().map(ScalarValue::iter_to_array).try_collect()?;
+        piece.flip_signs(self.source)?;
+        Ok((piece, touched))
+    }
+
+    /// Takes a line into a row of `piece`, whose new values go to `fields`. Tells whether it differed.
+    fn edit(
+        &mut self,
+        (line, new): &Line,
+        piece: &mut Stacked,
+        fields: &mut [Vec<ScalarValue>],
+        row: usize,
+    ) -> Result<bool> {
+        match self.action.map_or(String::new(), |column| new[column].trim().to_lowercase()).as_str() {
+            "" => {}
+            "drop" => {
+                self.dropped += 1;
+                piece.notes[row].dropped = true;
+                return Ok(true);
+            }
+            other => {
+                return Err(
+                    self.refusal(*line, &format!("`{ACTION}` is `{other}`, but may only be `drop` or empty"))
+                );
+            }
+        }
+        let old = cells(self.source, piece, row)?;
+        let edits =
+            self.columns.iter().enumerate().filter_map(|(index, column)| Some((index, &new[(*column)?])));
+        let edits = edits.filter(|(index, new)| is_edit(&old[*index], new)).collect_vec();
+        let fault = &mut piece.notes[row].fault;
+        for &(index, text) in &edits {
+            let name = self.source.fields.get(index).map_or(MODE, |field| &field.name);
+            let refuse = |cause: String| self.refusal(*line, &format!("`{name}`: {cause}"));
+            match self.source.fields.get(index) {
+                Some(field) if text.is_empty() => {
+                    fields[index][row] = field.field_type().arrow().try_into()?
                 }
-                let old = cells(self.source, &piece, row)?;
-                let edits = self
-                    .columns
-                    .iter()
-                    .enumerate()
-                    .filter_map(|(index, column)| Some((index, &new[(*column)?])));
-                let edits = edits.filter(|(index, new)| is_edit(&old[*index], new)).collect_vec();
-                for &(index, text) in &edits {
-                    let name = self.source.fields.get(index).map_or(MODE, |field| &field.name);
-                    let refuse = |cause: String| self.refusal(*line, &format!("`{name}`: {cause}"));
-                    match self.source.fields.get(index) {
-                        Some(field) if text.is_empty() => {
-                            fields[index] = ScalarValue::try_from(field.field_type().arrow())?
-                        }
-                        Some(field) => fields[index] = convert::value(text, &field.def).map_err(refuse)?,
-                        None => {
-                            mode = RecordMode::from_letter(text)
-                                .ok_or_else(|| refuse(format!("`{text}` is no record mode")))?
-                                as i64
-                        }
-                    }
-                    note.fault.cells.remove(name);
-                }
-                if !edits.is_empty() {
-                    self.corrected += 1;
-                    if note.fault.cells.is_empty() {
-                        (note.fault.text, note.fault.reason) =
-                            (None, "corrected by hand, and not tried yet".to_owned());
-                    }
+                Some(field) => fields[index][row] = convert::value(text, &field.def).map_err(refuse)?,
+                None => {
+                    let mode = RecordMode::from_letter(text);
+                    piece.modes[row] =
+                        mode.ok_or_else(|| refuse(format!("`{text}` is no record mode")))? as i64;
                 }
             }
-            values.iter_mut().zip(fields).for_each(|(column, value)| column.push(value));
-            kept.modes.push(mode);
-            kept.notes.push(note);
+            fault.cells.remove(name);
         }
-        if kept.notes.is_empty() {
-            return Ok(None);
+        if !edits.is_empty() && fault.cells.is_empty() {
+            (fault.text, fault.reason) = (None, "corrected by hand, and not tried yet".to_owned());
         }
-        kept.fields = values.into_iter().map(ScalarValue::iter_to_array).try_collect()?;
-        kept.flip_signs(self.source)?;
-        Ok(Some(kept))
+        self.corrected += u64::from(!edits.is_empty());
+        Ok(!edits.is_empty())
     }
 }
 

@@ -54,6 +54,7 @@ impl Engine {
             report.rows = 0;
             if store.table.defers() {
                 activate(&draft, &mut store, &mut report)?;
+                report.note(format!("`{}`: {}", store.name, report.changes.unwrap_or_default()));
             } else {
                 show(&draft, &mut store, &mut report)?;
             }

@@ -77,7 +77,6 @@ fn entangled(draft: &Draft<'_>, run: RunId, family: &[RunId]) -> Result<Vec<Comm
         let since: Vec<Vec<Commit>> =
             runs.iter().map(|run| draft.catalog().commits_since(*run)).try_collect()?;
         let all = since.into_iter().max_by_key(Vec::len).unwrap_or_default();
-        let was_undone = all.iter().any(|commit| is_of(commit, family) && commit.effect == Effect::Undone);
         let (mut written, mut taken) = (BTreeSet::new(), Vec::new());
         for commit in all.into_iter().filter(|commit| commit.effect == Effect::Change) {
             let builds_on = commit.wrote.iter().any(|object| written.contains(object))
@@ -95,7 +94,8 @@ fn entangled(draft: &Draft<'_>, run: RunId, family: &[RunId]) -> Result<Vec<Comm
             }
         }
         if !taken.iter().any(|commit| is_of(commit, family)) {
-            let state = if was_undone { "has been undone already" } else { "changed no data" };
+            let state =
+                if draft.catalog().is_undone(run)? { "has been undone already" } else { "changed no data" };
             return Err(Error::refused(
                 format!("run {run} {state}"),
                 "`deltachain history` lists the runs, and `show RUN` what each did",
