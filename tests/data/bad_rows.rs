@@ -160,3 +160,39 @@ fn a_rebuild_keeps_what_was_corrected_or_dropped_by_hand() {
     project.correct("d,-2", "d,2").does("rebuild s");
     assert_eq!((project.rows("s"), project.stack()), ("a,1 b,7 d,2 e,3".into(), String::new()));
 }
+
+#[test]
+fn a_sum_whose_new_row_is_stacked_keeps_its_old_row_until_that_arrives() {
+    let project = layered("delta: full", "type: datamart, snapshot: true", STACKING);
+    assert_eq!(project.night("a,1 b,2").night("a,x b,20").rows("s"), "a,1 b,20");
+    assert_eq!(project.correct("a,x", "a,5").run("retry").rows("s"), "a,5 b,20");
+}
+
+#[test]
+fn rows_stop_waiting_when_the_row_before_them_is_taken_back() {
+    for object in ["src", "s"] {
+        let project = layered("delta: after", "", STACKING);
+        project
+            .night("a,-1")
+            .night("a,7")
+            .does(&format!("delete-request {}", project.request_ids(object)[0]));
+        assert_eq!((project.rows("s"), project.stack()), ("a,7".into(), String::new()));
+    }
+}
+
+#[test]
+fn a_corrected_file_turns_its_red_request_green() {
+    for (store, dtp, bad) in
+        [("", "check: [v >= 0], errors: stack_red", "a,2 b,-1"), ("snapshot: true", "", "")]
+    {
+        let project = layered("delta: full", store, dtp);
+        project.night("a,1").send(bad).refuses("run nightly");
+        project.write("good.csv", "k,v\na,2\nb,1\n");
+        assert_has(
+            &project.does(&format!("replace-request {} good.csv", project.request_ids("src")[1])),
+            &["green now"],
+        );
+        project.does("repair last");
+        assert_eq!(project.rows("total"), "3,2");
+    }
+}

@@ -196,3 +196,14 @@ fn undo_takes_child_chains_along_and_rules_out_a_repair() {
     assert_eq!(project.rows("s"), "");
     assert_has(&project.refuses("repair last"), &["has been undone", "deltachain run outer"]);
 }
+
+#[test]
+fn a_skipped_snapshot_steps_in_when_the_one_that_covered_it_is_deleted() {
+    let project = layered("delta: full", "snapshot: true", "");
+    project
+        .night("a,1")
+        .send("a,2")
+        .night("a,3")
+        .does(&format!("delete-request {}", project.request_ids("src")[2]));
+    assert_eq!(project.rows("s"), "a,2");
+}

@@ -135,3 +135,29 @@ fn rows_follow_when_siblings_trade_their_filters() {
     project.redefine("customer: B", "customer: [A]").redefine("customer: A}", "customer: [B, C]}");
     assert_eq!(project.run("nightly").rows("m"), "111");
 }
+
+#[test]
+fn a_row_that_waited_for_its_lookup_does_not_come_back_after_it_was_deleted() {
+    let project = orders(
+        "t: {key: [id, region], fields: {id: int, region: text}}",
+        "up: {from: orders, to: t, lookup: {c: {store: customers, on: {customer: customer}}},
+       transform: {region: c.region}, check: [c.region IS NOT NULL], errors: stack_green}",
+        "{dtp: up}, {error_dtp: up}, {activate: t}",
+    );
+    project.write("places.csv", "customer,region\nc,North\n").order(",1,,late,,, ,2,,late,,, ,3,,late,,,");
+    project.write("places.csv", "customer,region\nc,North\nlate,West\n").order("D,1,,,,, ,2,,c,,,");
+    assert_eq!((project.rows("t"), project.rows("errors.up")), ("2,North 3,West".into(), String::new()));
+}
+
+#[test]
+fn an_edited_sibling_recomputes_also_after_a_cleanup() {
+    let project = orders(
+        "t: {key: [id], fields: {id: int, price: int}}",
+        "a: {from: orders, to: t, filter: {customer: A}}\n  b: {from: orders, to: t, filter: {customer: B}}",
+        "{dtp: a}, {dtp: b}, {activate: t}, {cleanup: all, keep: 0s}",
+    );
+    project
+        .order(",1,,A,,1, ,2,,B,,2,")
+        .redefine("customer: A}", "customer: A}, transform: {price: price * 10}");
+    assert_eq!(project.order(",3,,B,,3,").rows("t"), "1,10 2,2 3,3");
+}

@@ -179,3 +179,14 @@ fn accumulate_adds_full_loads_up() {
         .redefine("mode: full", "mode: full\n    accumulate: true");
     assert_eq!(project.run("nightly").rows("s"), "a,2 b,2 c,2");
 }
+
+#[test]
+fn after_a_delete_step_only_the_newest_full_delivery_is_loaded() {
+    for store_type in ["datamart", "direct"] {
+        let project = by_selection("{delete: s, filter: {k: {to: c}}}, {dtp: in}");
+        if store_type == "direct" {
+            project.redefine("datamart", store_type).does("rebuild s");
+        }
+        assert_eq!(project.night("a,2 c,2").rows("s"), "a,2 c,2", "{store_type}");
+    }
+}

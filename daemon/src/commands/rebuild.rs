@@ -25,6 +25,10 @@ impl Operation for Args {
     type Reply = Done;
 
     async fn perform(self, host: &Host) -> Result<Done> {
+        // A daemon keeps the last good definitions, which are not the ones that were just edited.
+        if !host.project().problems.is_empty() {
+            return Err(host.project().invalid());
+        }
 by_hand::perform(host, format!("rebuild {}", self.store), self.dry_run, |engine, context| engine.rebuild(context, &self.store))
     }
 }

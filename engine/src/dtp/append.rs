@@ -1,6 +1,5 @@
 //! Makes requests of a plan, and adds them to the target.
 
-use datafusion::arrow::{array::ArrayRef, buffer::BooleanBuffer, compute::concat};
 use itertools::Itertools;
 
 use super::{
@@ -13,31 +12,31 @@ use crate::{
     definition::{ErrorMode, RequestChoice, Which},
     draft::Draft,
     error::{Error, Result},
-    fold::{Groups, Style},
     ids::RequestId,
     ledger::{Among, Origin, Part, Place, Receipt, Replaces, Request},
     report::{Failure, Report, counted},
     snapshot::Object,
-    storage::{Heat, Segment, positions_where},
     store::staging,
-    table::{Hidden, Table},
+    table::Table,
 };
 
 /// From this many rows on, a replacement must bring at least half as many.
 const GUARDED_ROWS: u64 = 100;
 
+/// The rows that a request has brought, good or bad.
+fn own_rows(request: &Request) -> u64 {
+    request
+        .parts
+        .iter()
+        .filter(|part| part.receipt != Receipt::Carried)
+        .map(|part| part.count + part.stacked)
+        .sum()
+}
+
 /// Why `new` is too small to replace `old`, if it is.
 pub fn check_shrinking(table: &Table, new: &Request, old: &[&Request]) -> Option<String> {
-    let rows = |request: &Request| {
-        request
-            .parts
-            .iter()
-            .filter(|part| part.receipt != Receipt::Carried)
-            .map(|part| part.count + part.stacked)
-            .sum::<u64>()
-    };
     let (new_rows, old_rows) =
-        (rows(new), old.iter().filter(|old| old.is_green()).map(|old| rows(old)).sum::<u64>());
+        (own_rows(new), old.iter().filter(|old| old.is_green()).map(|old| own_rows(old)).sum::<u64>());
     let shrinks = new_rows == 0 && old_rows > 0 || old_rows >= GUARDED_ROWS && new_rows * 2 < old_rows;
     (shrinks && !table.allow_shrink && !new.released)
         .then(|| format!("it has {}, and would replace {old_rows}", counted(new_rows, "row")))
@@ -136,8 +135,7 @@ impl Route<'_> {
 
         let guarded = supersedes.is_empty();
         request.replaces = if full { self.replaces(target, order, made) } else { supersedes };
-        let doomed =
-            target.requests.values().filter(|old| old.is_live() && request.would_replace(old)).collect_vec();
+        let doomed = target.doomed_by(&request);
 
         let mut stacks = target.stacks(&self.id);
         stacks.retain(|(old, part)| part.place < request.place && !request.would_replace(old));
@@ -149,9 +147,9 @@ impl Route<'_> {
             request.parts.push(Part { place, kept, ..part });
         }
 
+        request.red = self.why_red(target, &request, guarded.then_some(&doomed), computed.errors);
         if guarded {
-            request.red = check_shrinking(&target.table, &request, &doomed);
-            request.parts.extend(self.carried(draft, &request, &doomed)?);
+            self.carry(draft, &mut request, &doomed)?;
         }
         if self.dtp.sums() && !self.dtp.def.accumulate {
             let mut excused = if self.follows_full_loads() { self.full_loads(target) } else { Vec::new() };
@@ -162,24 +160,29 @@ impl Route<'_> {
             let waiting = request.stacked() - computed.errors;
             let behind =
                 if waiting > 0 { format!(", and {waiting} more waiting with them") } else { String::new() };
-            let line = format!("{} on the error stack{behind}", counted(computed.errors, "bad row"));
-            if self.dtp.def.errors == ErrorMode::StackRed && computed.errors > 0 {
-                request.red.get_or_insert_with(|| format!("it put {line}"));
-            }
-            report.note(line);
+            report.note(format!("{} on the error stack{behind}", counted(computed.errors, "bad row")));
         }
         if let DeletePrevious::After(_) = order.delete_previous
             && request.red.is_none()
         {
             request.replaces.retain(|rule| !matches!(rule.among, Among::Dtps(_)));
         }
-        report.rows += request
-            .parts
-            .iter()
-            .filter(|part| part.receipt != Receipt::Carried)
-            .map(|part| part.count + part.stacked)
-            .sum::<u64>();
+        report.rows += own_rows(&request);
         Ok(request)
+    }
+
+    /// Why a request with `errors` bad rows, which would replace `doomed`, is held back.
+    pub(super) fn why_red(
+        &self,
+        target: &Object,
+        request: &Request,
+        doomed: Option<&Vec<&Request>>,
+        errors: u64,
+    ) -> Option<String> {
+        let stacks_red = self.dtp.def.errors == ErrorMode::StackRed && errors > 0;
+        let stacked =
+            || stacks_red.then(|| format!("it put {} on the error stack", counted(errors, "bad row")));
+        doomed.and_then(|doomed| check_shrinking(&target.table, request, doomed)).or_else(stacked)
     }
 
     /// The rules by which a full request replaces earlier ones.
@@ -199,61 +202,5 @@ impl Route<'_> {
             rules.push(Replaces { which, among: Among::Dtps(vec![self.id.clone()]), spared });
         }
         rules
-    }
-
-    /// The rows that `doomed` have for the keys which `request` has on the error stack.
-    fn carried(&self, draft: &Draft<'_>, request: &Request, doomed: &[&Request]) -> Result<Vec<Part>> {
-        let table = &self.program.target;
-        if request.stacked() == 0
-            || doomed.is_empty()
-            || self.dtp.appends()
-            || self.program.rules.style == Style::Summing
-        {
-            return Ok(Vec::new());
-        }
-        let stacks: Vec<Job> =
-            request.parts.iter().map(|part| self.stack_job(request, part)).try_collect()?;
-        let mut pieces: Vec<Vec<ArrayRef>> = Vec::new();
-        self.visit_keys(&stacks, |_, keys, _| {
-            pieces.push(keys.to_vec());
-            Ok(())
-        })?;
-        if pieces.is_empty() {
-            return Ok(Vec::new());
-        }
-        let column = |index: usize| concat(&pieces.iter().map(|keys| keys[index].as_ref()).collect_vec());
-        let keys: Vec<ArrayRef> = (0..table.key.len()).map(column).try_collect()?;
-        let held = Groups::of(&keys, keys[0].len())?;
-
-        let copy = |segment: &Segment| {
-            let keys = segment.read_all(&table.key_columns())?;
-            let found: BooleanBuffer =
-                held.find(keys.columns(), keys.num_rows())?.iter().map(Option::is_some).collect();
-            let rows =
-                segment.with_rows(positions_where(&mut segment.rows.iter(), &found).into_iter().collect());
-            let mut columns = table.fields_and(&[Hidden::Mode]);
-            columns.retain(|column| segment.layout.contains_key(&column.id));
-            draft.writer.write(&columns, &[rows.read_all(&columns)?], Heat::Hot)
-        };
-        let old_parts = doomed.iter().filter(|old| old.is_green()).flat_map(|old| &old.parts);
-        let first = request.parts.iter().map(|part| &part.place).min().unwrap_or(&request.place);
-        let mut carried = Vec::new();
-        for (number, old) in (1..).zip(old_parts.sorted_by_key(|part| &part.place)) {
-            let segments: Vec<Segment> =
-                draft.segments(old.rows)?.iter().map(copy).flatten_ok().try_collect()?;
-            if !segments.is_empty() {
-                let (place, rules, count) =
-                    (first.head().annex(number), old.rules.clone(), crate::storage::count(&segments));
-                carried.push(Part {
-                    place,
-                    receipt: Receipt::Carried,
-                    rules,
-                    rows: draft.set(segments),
-                    count,
-                    ..Part::default()
-                });
-            }
-        }
-        Ok(carried)
     }
 }

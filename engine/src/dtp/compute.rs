@@ -84,7 +84,7 @@ impl Route<'_> {
             return Err(self.too_many(jobs, &held, errors >= limit)?);
         }
         if errors > 0 || !waiting.is_empty() {
-            self.hold_companions(&rest, &mut held, waiting)?;
+            self.hold_companions(&rest, &mut held, &waiting)?;
         }
         if held.len() > errors || !mended.is_empty() {
             take_out(&mut rest, held.keys());

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::{
+    carry::drop_outdated,
     compute::Attempt,
     route::{Job, Route},
 };
@@ -81,6 +82,9 @@ pub fn correct(
         }
         for &id in &orphans {
             check_unfolded(target, id)?;
+            if step_in(target.request_mut(id), &deliveries) {
+                continue;
+            }
             target.request_mut(id).deleted = Some(Deleted::WithItsCause);
             report.note(format!(
                 "deleted request {id} of `{}`, since what it was built from is gone",
@@ -123,6 +127,23 @@ pub fn correct(
     Ok(())
 }
 
+/// Lets the newest delivery that a request had skipped take the place of the one that it has lost.
+fn step_in(request: &mut Request, deliveries: &Deliveries<'_>) -> bool {
+    let selection = &request.selection;
+    let fits = |part: &&mut Part| {
+        let skipped =
+            part.receipt.place().filter(|_| part.receipt.is_passed()).and_then(|place| deliveries.get(place));
+        skipped.is_some_and(|(from, _)| from.cleaned.is_none() && from.within().covers(selection))
+    };
+    let Some(part) = request.parts.iter_mut().rfind(fits).filter(|_| request.cleaned.is_none()) else {
+        return false;
+    };
+    part.receipt =
+        Receipt::Delivery { place: part.receipt.place().cloned().unwrap_or_default(), edition: None };
+    request.place = part.place.clone();
+    true
+}
+
 fn check_unfolded(target: &Object, id: RequestId) -> Result<()> {
     let request = &target.requests[&id];
     match request.cleaned {
@@ -150,7 +171,7 @@ fn recompute(
     let (present, gone): (Vec<usize>, Vec<usize>) =
         stale.iter().partition(|&&index| source_of(index).is_some());
 
-    let mut parts = Vec::new();
+    let (mut parts, mut verdict) = (Vec::new(), None);
     let mut selection = request.selection.clone();
     if !present.is_empty() {
         let defined =
@@ -190,7 +211,8 @@ fn recompute(
         let first = &request.parts[present[0]].place;
         let earlier = target.stacks(&dtp).into_iter().filter(|(_, part)| part.place < *first);
         let stacks: Vec<Job> = earlier.map(|(old, part)| route.stack_job(old, part)).try_collect()?;
-        parts = route.compute(draft, &jobs, Attempt::First(&stacks))?.parts;
+        let computed = route.compute(draft, &jobs, Attempt::First(&stacks))?;
+        parts = computed.parts;
         parts.iter_mut().zip(corrections).for_each(|(part, corrected)| part.corrected = corrected);
         let stacked = parts.iter().map(|part| part.stacked).sum();
         if stacked > 0 {
@@ -208,6 +230,7 @@ fn recompute(
                 *definition = route.binding_definition(today);
             }
         }
+        verdict = Some((route, computed.errors));
     }
 
     let emptied = |index: usize| {
@@ -224,6 +247,22 @@ fn recompute(
         request.parts[index] = Part { place, applied, kept, ..part };
     }
     request.selection = selection;
+    drop_outdated(draft, &target.table, &mut request)?;
+
+    // What held the request back may be gone with its old rows.
+    let was_red = request.red.is_some();
+    if let Some((route, errors)) = verdict.filter(|_| was_red) {
+        let untouched = request.parts.iter().enumerate().filter(|(index, _)| !stale.contains(index));
+        let errors = errors + untouched.map(|(_, part)| part.stacked).sum::<u64>();
+        request.red = route.why_red(target, &request, Some(&target.doomed_by(&request)), errors);
+        report.note(match &request.red {
+            Some(why) => format!("request {id} stays red: {why}; `deltachain release {id}` lets it through"),
+            None if target.table.defers() => {
+                format!("request {id} is green now, and the next activation applies it")
+            }
+            None => format!("request {id} is green now"),
+        });
+    }
     target.requests.insert(id, request);
-    Ok(())
+    target.settle(id).map(drop)
 }

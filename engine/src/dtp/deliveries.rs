@@ -74,7 +74,12 @@ impl Route<'_> {
         let mut skipped = Vec::new();
         for waiting in waiting {
             if !waiting.read {
-                skipped.extend(waiting.parts.iter().filter(|_| self.dtp.is_delta()).map(|part| passed(part)));
+                // It keeps its place, in case it has to step in for the one that covers it.
+                let in_place = |part: &&Part| Job {
+                    place: self.old_place(target, &part.place).ok().flatten(),
+                    ..passed(part)
+                };
+                skipped.extend(waiting.parts.iter().filter(|_| self.dtp.is_delta()).map(in_place));
                 continue;
             }
             if waiting.request.cleaned.is_some() {
@@ -170,7 +175,17 @@ impl Route<'_> {
         if choice == RequestChoice::One {
             waiting.truncate(1);
         }
-        let replaces = target.table.snapshot || order.delete_previous != DeletePrevious::Nowhere;
+        // Older states would also be wrong in a sum, or where a deletion has just made room for the newest.
+        let own_or_deletion = |request: &&Request| request.dtp() == Some(&self.id) || request.is_deletion();
+        let follows_deletion = target
+            .requests
+            .values()
+            .filter(|request| request.is_live())
+            .rfind(own_or_deletion)
+            .is_some_and(Request::is_deletion);
+        let replaces = target.table.snapshot
+            || order.delete_previous != DeletePrevious::Nowhere
+            || !self.dtp.def.accumulate && (self.dtp.sums() || follows_deletion && !self.dtp.is_delta());
         for index in 0..waiting.len() {
             let (own, newer) = (&waiting[index], &waiting[index + 1..]);
             let may_skip = replaces && choice != RequestChoice::Each

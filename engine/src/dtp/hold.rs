@@ -123,11 +123,21 @@ impl Route<'_> {
     }
 
     /// Adds to `held` the rows that must wait with them, or behind the keys that wait already.
-    pub fn hold_companions(&self, jobs: &[Job], held: &mut Reasons, mut waiting: HashSet<Key>) -> Result<()> {
+    pub fn hold_companions(&self, jobs: &[Job], held: &mut Reasons, waiting: &HashSet<Key>) -> Result<()> {
         self.hold_partners(jobs, held)?;
-        if !self.keeps_order() {
-            return Ok(());
+        // An image that waits with its partner may have another key, behind which more rows wait.
+        while self.keeps_order() {
+            self.hold_followers(jobs, held, waiting.clone())?;
+            let known = held.len();
+            self.hold_partners(jobs, held)?;
+            if held.len() == known {
+                break;
+            }
         }
+        Ok(())
+    }
+
+    fn hold_followers(&self, jobs: &[Job], held: &mut Reasons, mut waiting: HashSet<Key>) -> Result<()> {
         self.visit_keys(jobs, |rows, _, semantic| {
             for (key, row) in keys(semantic, rows.len())?.into_iter().zip(rows) {
                 match held.entry(row) {
@@ -137,8 +147,7 @@ impl Route<'_> {
                 }
             }
             Ok(())
-        })?;
-        self.hold_partners(jobs, held)
+        })
     }
 
     /// An X and its after image share their source's key or, in a source without one, follow each other.

@@ -166,6 +166,12 @@ impl Route<'_> {
         Ok(plan)
     }
 
+    /// Whether it has been edited since it last followed a change log.
+    pub fn starts_over(&self, target: &Object, order: &Order) -> bool {
+        let position = Position::of(target, &self.id, self.dtp.def.once).filter(|_| self.dtp.follows_log());
+        position.is_some_and(|position| position.last.definition != self.definition(&order.selection))
+    }
+
     /// Reads all of the source, in place of whatever the DTP has brought so far.
     fn start_over(&self, target: &Object, span: Span, order: &Order, cause: Option<String>) -> Result<Plan> {
         let mut supersedes = vec![Replaces::new(Which::All, Among::Dtps(vec![self.id.clone()]))];

@@ -67,6 +67,11 @@ impl Request {
 }
 
 impl Ledger {
+    /// The live requests that `new` replaces once it is green.
+    pub fn doomed_by(&self, new: &Request) -> Vec<&Request> {
+        self.requests.values().filter(|old| old.is_live() && new.would_replace(old)).collect()
+    }
+
     /// Works out again what replaces what, after `changed` was added, released, deleted or given a
     /// rule. Gives the requests that became replaced.
     pub fn settle(&mut self, changed: RequestId) -> Result<Vec<RequestId>> {

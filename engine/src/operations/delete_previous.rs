@@ -40,12 +40,7 @@ impl Engine {
                 }
                 store.request_mut(newer).replaces.push(rule);
                 let request = &store.requests[&newer];
-                let doomed = store
-                    .requests
-                    .values()
-                    .filter(|old| old.is_live() && request.would_replace(old))
-                    .collect_vec();
-                if let Some(why) = check_shrinking(&store.table, request, &doomed) {
+                if let Some(why) = check_shrinking(&store.table, request, &store.doomed_by(request)) {
                     return Err(Error::refused(
                         format!("request {newer} of `{}` replaces nothing: {why}", store.name),
                         shrink_help(newer),

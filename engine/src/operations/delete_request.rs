@@ -6,7 +6,7 @@ use crate::{
     context::Context,
     definition::StoreType,
     draft::Draft,
-    dtp::{Recompute, check_doubling, correct},
+    dtp::{Recompute, check_doubling, correct, retry},
     engine::Engine,
     error::{Error, Result},
     ids::RequestId,
@@ -21,7 +21,8 @@ impl Engine {
     pub fn delete_request(&self, context: Context<'_>, id: RequestId) -> Result<Report> {
         self.change_any(context, |draft| {
             let mut object = draft.owner_of(id)?;
-            let request = object.requests[&id].clone();
+            let before = object.ledger.clone();
+            let request = &before.requests[&id];
             if request.deleted.is_some() {
                 let help = format!("`deltachain requests {}` lists the others", object.name);
                 return Err(Error::refused(
@@ -62,7 +63,9 @@ impl Engine {
             if object.table.kind == Kind::Psa {
                 changed = correct_consumers(&draft, &object, &mut report)?;
             } else {
-                correct_store(&draft, &mut object, &request, &mut report)?;
+                correct_store(&draft, &mut object, request, &mut report)?;
+                free_followers(&draft, &before, &mut object, &mut report)?;
+                show(&draft, &mut object, &mut report)?;
             }
             let ledgers: Vec<&Ledger> =
                 changed.iter().chain([&object]).map(|object| &object.ledger).collect();
@@ -82,12 +85,34 @@ pub(super) fn correct_consumers(draft: &Draft<'_>, psa: &Object, report: &mut Re
             .any(|request| request.source() == Some(&psa.id))
         {
             let mut store = draft.object(table)?;
+            let before = store.clone();
             correct(draft, &mut store, psa, Recompute::Stale(None), report)?;
+            free_followers(draft, &before, &mut store, report)?;
             show(draft, &mut store, report)?;
             stores.push(store);
         }
     }
     Ok(stores)
+}
+
+/// Rows that waited behind stacked rows which are gone now need wait no longer.
+fn free_followers(draft: &Draft<'_>, before: &Ledger, store: &mut Object, report: &mut Report) -> Result<()> {
+    for dtp in draft.context.model.dtps_into(&before.name) {
+        let id = draft.dtp_id(dtp);
+        let [old, new] =
+            [before, store].map(|ledger| ledger.stacks(&id).iter().map(|(_, part)| part.stack).collect_vec());
+        if old.iter().any(|stack| !new.contains(stack)) && new.iter().any(|stack| old.contains(stack)) {
+            let passed = retry(draft, dtp, &draft.object(&dtp.source)?, store, report)?;
+            if passed > 0 {
+                report.note(format!(
+                    "{} had waited on the error stack of `{}`, and need not now",
+                    counted(passed, "row"),
+                    dtp.name
+                ));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn correct_store(
@@ -121,7 +146,7 @@ fn correct_store(
         }
         Origin::Load { .. } | Origin::Base { .. } => {}
     }
-    show(draft, store, report)
+    Ok(())
 }
 
 /// Rows that a deletion had removed must not come back beside their reload.

@@ -5,18 +5,15 @@ use itertools::Itertools;
 use crate::{
     context::Context,
     draft::Draft,
-    dtp::{DeletePrevious, Feed, Intent, Order, Recompute, Route, correct},
+    dtp::{DeletePrevious, Intent, Order, Recompute, Route, correct, refeed_all, run},
     engine::Engine,
     error::{Error, Result},
-    fit::fit,
     ledger::{Origin, Receipt, Request},
     query::Planner,
     report::Report,
     snapshot::Object,
-    source::STRETCH_ROWS,
-    storage::Heat,
     store::catch_up,
-    table::{Kind, Table, batch, schema},
+    table::Kind,
 };
 
 impl Engine {
@@ -106,6 +103,24 @@ fn correct_before(
         correct(draft, target, source, Recompute::StaleUnlessReplaced(&route.id), report)?;
     }
 
+    // `cleanup` has folded its share together with others', so they can only be recomputed together.
+    let shares_base =
+        target.base().is_some_and(|base| base.is_live() && matches!(base.origin, Origin::Base { dtp: None }));
+    if shares_base && route.starts_over(target, order) {
+        report.note(format!(
+            "DTP `{}` recomputes its share of `{}`, and so do the store's other DTPs",
+            route.dtp.name, target.name
+        ));
+        let sources = draft
+            .context
+            .model
+            .dtps_into(&target.name)
+            .map(|dtp| &dtp.source)
+            .unique_by(|source| &source.name);
+        let sources: Vec<Object> = sources.map(|source| draft.object(source)).try_collect()?;
+        refeed_all(draft, target, &sources, report)?;
+    }
+
     // A sibling that has ceded part of its filter gives up those rows in the same commit.
     for sibling in route.siblings().filter(|_| route.dtp.sums()) {
         if route.share_of(sibling, target).iter().any(|request| request.selection.overlaps(&order.selection))
@@ -116,38 +131,4 @@ fn correct_before(
         }
     }
     Ok(())
-}
-
-/// Plans a run and adds its requests to the target.
-pub(super) fn run(
-    draft: &Draft<'_>,
-    route: &Route<'_>,
-    target: &mut Object,
-    order: &Order,
-    report: &mut Report,
-) -> Result<()> {
-    let mut plan = route.plan(target, order)?;
-    if route.source.table.kind == Kind::View {
-        plan.consignments[0].jobs[0].feeds = materialise(draft, &route.source.table)?;
-    }
-    route.append(draft, target, plan, order, report)
-}
-
-/// Writes a view's rows to files, which a DTP that only copies hands on as they are.
-fn materialise(draft: &Draft<'_>, view: &Table) -> Result<Vec<Feed>> {
-    let (mut feeds, mut pending, mut rows) = (Vec::new(), Vec::new(), 0);
-    let mut batches = Planner::new(draft).read_view(view)?.peekable();
-    while let Some(read) = batches.next().transpose()? {
-        draft.writer.proceed()?;
-        let columns =
-            view.fields.iter().zip(read.columns()).map(|(field, values)| fit(values, field.field_type()));
-        pending.push(batch(&schema(&view.fields), columns.try_collect()?, read.num_rows())?);
-        rows += read.num_rows();
-        if rows >= STRETCH_ROWS || batches.peek().is_none() {
-            let segment = draft.writer.write(&view.fields, &std::mem::take(&mut pending), Heat::Hot)?;
-            feeds.extend(segment.map(|segment| Feed::new(segment, Default::default())));
-            rows = 0;
-        }
-    }
-    Ok(feeds)
 }

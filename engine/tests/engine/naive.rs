@@ -84,8 +84,7 @@ impl Items {
         let part = |&place: &RequestId| {
             let is_read = scenario.replacing == Replacing::No || Some(&place) == waiting.last();
             let earlier = self.since_emptied(scenario).flat_map(|request| &request.parts);
-            let came =
-                earlier.filter(|(order, _)| order.1 >= place && is_read).map(|(order, _)| order.0).min();
+            let came = earlier.filter(|(order, _)| order.1 >= place).map(|(order, _)| order.0).min();
             ((came.unwrap_or(id), place), is_read)
         };
         let parts = waiting.iter().map(part).collect();
@@ -103,10 +102,18 @@ impl Items {
             .for_each(|delivered| delivered.deleted = true);
         for index in 0..self.requests.len() {
             let request = &self.requests[index];
-            if !request.deleted
-                && request.parts.iter().all(|(order, read)| !read || self.at(order.1).is_none())
-            {
-                (self.requests[index].deleted, self.requests[index].orphaned) = (true, true);
+            let is_there = |(order, _): &(Order, bool)| self.at(order.1).is_some();
+            if !request.deleted && !request.parts.iter().any(|part| part.1 && is_there(part)) {
+                let skipped = request.parts.iter().rposition(is_there);
+                let request = &mut self.requests[index];
+                match skipped {
+                    Some(skipped) => request
+                        .parts
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(index, part)| part.1 = index == skipped),
+                    None => (request.deleted, request.orphaned) = (true, true),
+                }
             }
         }
     }
