@@ -109,3 +109,15 @@ fn before_images_cancel_earlier_rows_also_after_an_edit() {
     assert_eq!(project.rows("s"), "a,8 b,2");
     assert!(!project.does("run nightly").contains("recomputes"));
 }
+
+#[test]
+fn a_narrower_type_rounds_old_rows_only_if_it_says_so() {
+    let project = layered("delta: after", "", "");
+    project
+        .redefine("k: text, v: int", "k: text, v: 'decimal(5,2)'")
+        .night("a,1.25")
+        .redefine("(5,2)", "(5,1)");
+    assert_has(&project.refuses("rebuild s"), &["`v`", "1.25 would lose digits", "round: true"]);
+    project.redefine("'decimal(5,1)'", "{type: 'decimal(5,1)', round: true}").does("rebuild s");
+    assert_eq!(project.rows("s"), "a,1.3");
+}

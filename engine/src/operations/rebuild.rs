@@ -1,5 +1,8 @@
 //! `rebuild`: computes a store afresh from its feeders, under today's definitions.
 
+use std::slice;
+
+use datafusion::arrow::compute::kernels::cmp::distinct;
 use itertools::Itertools;
 
 use super::{activate::activate, delete_request::show};
@@ -9,11 +12,15 @@ use crate::{
     dtp::refeed_all,
     engine::Engine,
     error::{Error, Result},
+    field::FieldType,
+    fit::fit,
     ledger::Ledger,
     parallel,
     report::Report,
     snapshot::Object,
-    table::{Kind, Table},
+    storage::Segment,
+    table::{Column, Kind, Table},
+    value::Value,
 };
 
 impl Engine {
@@ -52,14 +59,27 @@ impl Engine {
 fn retyped(draft: &Draft<'_>, table: &Table, report: &mut Report) -> Result<Object> {
     let mut psa = draft.object_as_defined(table)?;
     let Some(breach) = psa.breach().filter(|_| table.kind == Kind::Psa) else { return draft.object(table) };
-    for (request, part) in psa.deliveries() {
-        let read = parallel::map(&draft.segments(part.rows)?, true, |segment| {
-            segment.read_all(&psa.table.fields).map(drop)
-        });
-        read.map_err(|cause| match cause {
+    let stored = draft.object_as_stored(table)?.table;
+    let retyped = psa.table.fields.iter().filter_map(|new| {
+        stored
+            .fields
+            .iter()
+            .find(|old| old.id == new.id && old.field_type() != new.field_type())
+            .map(|old| (old, new))
+    });
+    for ((old, new), (request, part)) in retyped.cartesian_product(psa.deliveries()) {
+        let checked =
+            parallel::map(&draft.segments(part.rows)?, true, |segment| check_fit(segment, old, new));
+        checked.map_err(|cause| match cause {
             Error::Computation(cause) => Error::refused(
-                format!("request {} of `{}` does not fit the new types: {cause}", request.id, psa.name),
-                "take the edit back, or define a new source",
+                format!(
+                    "`{}` in request {} of `{}` does not fit its new type: {cause}",
+                    new.spelling, request.id, psa.name
+                ),
+                format!(
+                    "take the edit back; `deltachain replace-request {} FILE` then corrects the old rows",
+                    request.id
+                ),
             ),
             other => other,
         })?;
@@ -67,4 +87,21 @@ fn retyped(draft: &Draft<'_>, table: &Table, report: &mut Report) -> Result<Obje
     psa.adopt_shape();
     report.note(format!("`{}` is read in its new types: {breach}", psa.name));
     Ok(psa)
+}
+
+/// Text may be spelled in many ways, but a number or a timestamp must come through whole.
+fn check_fit(segment: &Segment, old: &Column, new: &Column) -> Result<()> {
+    let read = |column: &Column| segment.read_all(slice::from_ref(column)).map(|rows| rows.column(0).clone());
+    let converted = read(new)?;
+    if new.def.round || [old, new].iter().any(|column| column.field_type() == FieldType::Text) {
+        return Ok(());
+    }
+    let original = read(old)?;
+    match distinct(&original, &fit(&converted, old.field_type())?)?.values().set_indices().next() {
+        Some(row) => Err(Error::Computation(format!(
+            "{} would lose digits, which only `round: true` allows",
+            Value::at(&original, row)?
+        ))),
+        None => Ok(()),
+    }
 }
