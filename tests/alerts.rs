@@ -134,3 +134,17 @@ fn a_trial_that_fails_says_so() {
     let project = Project::new("notify: {pager: {command: echo no signal; exit 4}}");
     assert_has(&project.fails(1, &["notify", "--test"]), &["pager", "exit status 4: no signal"]);
 }
+
+#[test]
+fn a_notifier_that_hangs_holds_up_no_run() {
+    let project = Project::new(&format!(
+        "{GATED}notify: {{slow: {{on: failed, command: echo > sending; until test -e go; do sleep 0.05; done}}}}"
+    ));
+    let first = project.spawn(&["run", "c"]);
+    project.await_file("sending");
+    project.write("open", "").run("c");
+    assert_eq!(project.query("SELECT status FROM sys.runs ORDER BY id"), ["failed", "success"]);
+    assert!(!project.ok(&["status"]).contains("timed out"));
+    project.write("go", "");
+    assert_eq!(first.wait(), Some(1));
+}

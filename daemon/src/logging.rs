@@ -13,7 +13,11 @@ pub enum LogFormat {
 
 /// `DELTACHAIN_LOG` overrides the level. Commands report their runs themselves, so only the daemon logs them.
 pub fn start(format: LogFormat, daemon: bool) {
-    let default = if daemon { "warn,deltachain=info" } else { "warn,deltachain_chains::runner::drive=off" };
+    let default = if daemon {
+        "warn,deltachain=info,rustls_platform_verifier=off"
+    } else {
+        "warn,deltachain_chains::runner::drive=off,rustls_platform_verifier=off"
+    };
     let filter = EnvFilter::try_from_env("DELTACHAIN_LOG").unwrap_or_else(|_| EnvFilter::new(default));
     let logger = tracing_subscriber::fmt()
         .with_env_filter(filter)

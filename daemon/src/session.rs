@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use chains::{History, Run};
+use chains::{History, Library, Run};
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
@@ -128,14 +128,21 @@ impl Session {
     /// If this process holds the lock, it first finishes the runs that others, or triggers, have started in it.
     pub async fn close(self) {
         let Some(Holding { server, host, _lock: lock }) = self.holding.into_inner() else { return };
+        let project = host.project();
+        let send_alerts =
+            || alerts::deliver_due(&host.history, &host.home, project.notifiers(), project.secrets());
         let finish = async {
             loop {
                 if !host.runner.is_idle() {
                     output::note("waiting for other runs that were started in this process");
                 }
                 host.runner.idle().await;
+                host.runner.record_leftovers();
+                // With the door still open, so that a slow notifier holds up no other command.
+                let mark = host.history.mark();
+                send_alerts().await;
                 let _closed = server.close_door().await;
-                if host.runner.is_idle() {
+                if host.runner.is_idle() && host.history.mark() == mark {
                     return server.stop();
                 }
             }
@@ -145,14 +152,6 @@ impl Session {
             () = finish => {}
             () = async { Interrupts::listen().next().await } => host.runner.shut_down(sleep(GRACE)).await,
         }
-        host.runner.record_leftovers();
-        alerts::deliver_due(
-            &host.history,
-            &host.home,
-            host.project().notifiers(),
-            chains::Library::secrets(&*host.project()),
-        )
-        .await;
         drop((server, lock));
     }
 }

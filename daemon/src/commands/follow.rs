@@ -89,7 +89,7 @@ async fn follow(session: &Session, started: &Started, json: Json) -> Result<()> 
         }
     };
     for run in &started.runs {
-        let (mut mark, mut help) = (started.mark, None);
+        let (mut mark, mut failed) = (started.mark, Vec::new());
         let run = loop {
             let progress = session.call(Follow { run: run.id, mark }).await?;
             print(
@@ -100,11 +100,7 @@ async fn follow(session: &Session, started: &Started, json: Json) -> Result<()> 
                     .collect::<Vec<_>>()
                     .join("\n"),
             );
-            help = help.or(progress
-                .steps
-                .into_iter()
-                .filter(|step| step.status == StepStatus::Failed)
-                .find_map(|step| step.help));
+            failed.extend(progress.steps.into_iter().filter(|step| step.status == StepStatus::Failed));
             mark = progress.mark;
             if !progress.active {
                 break progress.run;
@@ -112,7 +108,11 @@ async fn follow(session: &Session, started: &Started, json: Json) -> Result<()> 
         };
         let time = elapsed(run.started.or(run.ended), run.ended);
         print(format!("run {} of {} for {}: {} in {time}", run.id, run.chain, run.date, run.status));
-        failures.extend(failure(&run, help));
+        // The step whose message the run has taken over, and not one that was allowed to fail.
+        failed.retain(|step| {
+            step.message.as_ref().zip(run.message.as_ref()).is_some_and(|(own, whole)| whole.ends_with(own))
+        });
+        failures.extend(failure(&run, failed.into_iter().find_map(|step| step.help)));
         ended.push(run);
     }
     if json.wanted() {

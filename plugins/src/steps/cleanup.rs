@@ -45,7 +45,10 @@ impl Step for Bound<Cleanup> {
     }
 
     async fn preview(&self, _: &Variables) -> Result<String, StepError> {
-        Ok(format!("what was done with by {}", self.settings.before().format("%Y-%m-%d %H:%M UTC")))
+        Ok(format!(
+            "frees what has not been needed since {}",
+            self.settings.before().format("%Y-%m-%d %H:%M UTC")
+        ))
     }
 }
 

@@ -46,6 +46,7 @@ impl Step for Bound<Load> {
     }
 
     async fn preview(&self, variables: &Variables) -> Result<String, StepError> {
-        Ok(format!("{} of what is new", self.rows_of(&self.settings.load, &self.settings.filter, variables)?))
+        let rows = self.rows_of(&self.settings.load, &self.settings.filter, variables)?;
+        Ok(format!("from what is new, {rows}"))
     }
 }
