@@ -39,7 +39,6 @@ pub async fn serve(host: &Arc<Host>) -> Result<()> {
     let mut duties = tokio::task::JoinSet::new();
     duties.spawn(watch_project(Arc::clone(host)));
     duties.spawn(watch_triggers(Arc::clone(host)));
-    duties.spawn(send_alerts(Arc::clone(host)));
     duties.spawn(forget_old_runs(Arc::clone(host)));
     tokio::select! {
         result = plan(host) => result.map_err(|cause| Failure::failed(format!("the scheduler failed: {cause}"))),
@@ -142,10 +141,15 @@ fn look_for_files(host: &Host, chain: &Arc<chains::Chain>, watched: &mut Watched
     Ok(())
 }
 
-async fn send_alerts(host: Arc<Host>) {
+/// Runs until `stop`, but finishes the round that it is in, so that no alert is sent twice.
+pub async fn send_alerts(host: Arc<Host>, mut stop: tokio::sync::oneshot::Receiver<()>) {
     let mut ticks = every(LOOK);
     loop {
-        ticks.tick().await;
+        tokio::select! {
+            biased;
+            _ = &mut stop => return,
+            _ = ticks.tick() => {}
+        }
         let project = host.project();
         alerts::deliver_due(&host.history, &host.home, project.notifiers(), project.secrets()).await;
     }

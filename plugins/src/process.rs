@@ -44,7 +44,9 @@ impl Drop for Counted {
 
 impl Program {
     /// Its standard error and, unless it `answers` there, its standard output go into one stream.
-    pub fn start(mut command: Command, answers: bool) -> io::Result<Self> {
+    /// It is held back until [`Self::finish`], so that the caller can first note its identity.
+    pub fn start(command: &Command, answers: bool) -> io::Result<Self> {
+        let mut command = gated(command);
         // Orphans then come to us, and are reaped even where nothing else would, as in a container.
         #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
@@ -75,7 +77,7 @@ impl Program {
         let feed = async {
             if let Some(mut stdin) = stdin {
                 // A program need not read its input.
-                let _ = stdin.write_all(input).await;
+                let _ = stdin.write_all(&[b"\n", input].concat()).await;
             }
         };
         let mut streams = std::pin::pin!(async {
@@ -97,6 +99,19 @@ impl Program {
             }
         }
     }
+}
+
+/// Waits for one line and then becomes `command`. If we crash before we send it, the command never runs.
+fn gated(command: &Command) -> Command {
+    let mut gate = Command::new("/bin/sh");
+    gate.args(["-c", r#"read -r _ && exec "$@""#, "deltachain"])
+        .arg(command.get_program())
+        .args(command.get_args());
+    gate.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    if let Some(folder) = command.get_current_dir() {
+        gate.current_dir(folder);
+    }
+    gate
 }
 
 async fn drain(stream: Option<impl AsyncRead + Unpin>, sink: Sink<'_>) {

@@ -28,7 +28,7 @@ pub async fn send(line: &CommandLine, root: &Path, alert: &Alert, message: &Mess
     let (last_words, input) = (LastWords::default(), format!("{}\n", message.json));
     let hear = |bytes: &[u8]| last_words.hear(bytes);
     let cannot = |cause| format!("cannot run the command: {cause}");
-    let program = Program::start(command, false).map_err(cannot)?;
+    let program = Program::start(&command, false).map_err(cannot)?;
     match program
         .finish(input.as_bytes(), (&hear, &hear), tokio::time::sleep(TIMEOUT))
         .await

@@ -160,6 +160,7 @@ pub async fn deliver_due(
     let deliver = |(name, queue): (String, Vec<PendingAlert>)| async move {
         for PendingAlert { id, alert, attempts, next_try, .. } in queue {
             if Utc::now() - alert.time > GIVE_UP_AFTER {
+                history.remove_alert(id)?;
                 tracing::error!(notifier = name, chain = alert.chain, "alert given up");
             } else {
                 // A notifier that is missing may only be broken.
@@ -170,9 +171,9 @@ pub async fn deliver_due(
                     tracing::warn!(notifier = name, chain = alert.chain, "alert not delivered: {error}");
                     return history.postpone_alert(id, Utc::now() + TimeDelta::seconds(pause), &error);
                 }
+                history.remove_alert(id)?;
                 tracing::info!(notifier = name, chain = alert.chain, event = %alert.event, "alert delivered");
             }
-            history.remove_alert(id)?;
         }
         Ok(())
     };

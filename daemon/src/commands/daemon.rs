@@ -9,7 +9,7 @@ use crate::{
     failure::{Failure, Result},
     host::Role,
     lock::Lock,
-    serve::serve,
+    serve::{send_alerts, serve},
     session::{Interrupts, Session},
 };
 
@@ -38,14 +38,18 @@ impl Args {
         let host = &holding.host;
         host.log_problems();
         tracing::info!(project = %host.home.root.display(), chains = host.project().chains().len(), "daemon ready");
-        let result = tokio::select! {
+        let (stop_alerts, stop) = tokio::sync::oneshot::channel();
+let alerts = tokio::spawn(send_alerts(std::sync::Arc::clone(host), stop));
+let result = tokio::select! {
             result = serve(host) => result,
             () = interrupts.next() => Ok(()),
         };
         tracing::info!("stopping; running steps get {}", self.grace);
-        // A second signal ends the grace period.
-        host.runner.shut_down(async { timeout(self.grace.0, interrupts.next()).await.unwrap_or_default() }).await;
-        let _closed = timeout(FAREWELL, holding.server.close_door()).await;
+        drop(stop_alerts);
+// A second signal ends the grace period.
+let grace = async { timeout(self.grace.0, interrupts.next()).await.unwrap_or_default() };
+let _ = tokio::join!(host.runner.shut_down(grace), timeout(self.grace.0, alerts));
+let _closed = timeout(FAREWELL, holding.server.close_door()).await;
         result
     }
 }

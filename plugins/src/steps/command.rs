@@ -57,7 +57,7 @@ pub(super) async fn execute(
     ]);
     let name = command.get_program().display().to_string();
     let cannot = |cause| StepError::new(format!("cannot run {name}: {cause}"));
-    let program = Program::start(command, answer.is_some()).map_err(cannot)?;
+    let program = Program::start(&command, answer.is_some()).map_err(cannot)?;
     let noted = step.note_process(&program.identity());
     let last_words = LastWords::default();
     let output = |bytes: &[u8]| {
