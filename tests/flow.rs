@@ -271,3 +271,17 @@ fn graphs_come_as_text_mermaid_and_dot() {
         &[r#"s0 [label="a\"<b>"]"#, "s0 -> s1 [label=\"failed\"]"],
     );
 }
+
+#[test]
+fn a_timeout_may_be_a_parameter_and_a_repair_is_audited() {
+    let project = Project::new(
+        "chains:\n  slow:\n    params: {limit: 1h}\n    steps:\n      - {id: nap, command: sleep 60, timeout: '${params.limit}'}\n",
+    );
+    assert_has(&project.fails(1, &["run", "slow", "--param", "limit=50ms"]), &["timed out after 50ms"]);
+    project.ok(&["repair", "last", "--skip", "nap"]);
+    assert_eq!(project.query("SELECT command FROM sys.audit"), ["repair 1 --skip nap"]);
+    assert_has(
+        &project.edit("deltachain.yaml", "params.limit", "params.limt").fails(2, &["validate"]),
+        &["limt"],
+    );
+}

@@ -9,7 +9,7 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use crate::{
     span::{DateOffset, Span, TimeOfDay},
-    variables::Template,
+    variables::{SpanSetting, Template},
 };
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -82,7 +82,7 @@ pub struct StepDef {
     pub after: Option<Vec<String>>,
     pub join: Join,
     pub retry: Option<Retry>,
-    pub timeout: Option<Span>,
+    pub timeout: Option<SpanSetting>,
     pub skip: bool,
     pub may_fail: bool,
 }

@@ -35,4 +35,4 @@ pub use scheduler::Scheduler;
 pub use secrets::Secrets;
 pub use span::{DateOffset, Span, TimeOfDay};
 pub use step::{Outcome, Step, StepContext, StepError};
-pub use variables::{Params, Piece, Template, Value, Variables};
+pub use variables::{Params, Piece, SpanSetting, Template, Value, Variables};

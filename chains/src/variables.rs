@@ -8,7 +8,11 @@ use std::{
 use chrono::{Datelike, Days, NaiveDate};
 use serde::{Deserialize, Serialize};
 
-use crate::{problem::Problem, record::RunId, span::DateOffset};
+use crate::{
+    problem::Problem,
+    record::RunId,
+    span::{DateOffset, Span},
+};
 
 const DATES: [&str; 5] = ["date", "week_start", "month_start", "month_end", "year_start"];
 
@@ -18,6 +22,36 @@ pub type Params = BTreeMap<String, String>;
 /// A setting's text, which may hold variables.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 pub struct Template(pub String);
+
+/// A length of time in a step's setting, which a variable may give.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Template")]
+pub struct SpanSetting(Template);
+
+impl SpanSetting {
+    /// A parameter with no default has no sample, and shows its faults only in a run.
+    pub fn check(&self, samples: &Variables) -> Result<(), Problem> {
+        match samples.text(&self.0.0)? {
+            text if !text.contains(char::is_numeric) && self.0.0.contains("params.") => Ok(()),
+            _ => self.resolve(samples).map(drop),
+        }
+    }
+
+    pub fn resolve(&self, variables: &Variables) -> Result<Span, Problem> {
+        variables.text(&self.0.0)?.parse().map_err(Problem::new)
+    }
+}
+
+impl TryFrom<Template> for SpanSetting {
+    type Error = String;
+
+    fn try_from(text: Template) -> Result<Self, String> {
+        if !text.0.contains("${") {
+            text.0.parse::<Span>()?;
+        }
+        Ok(Self(text))
+    }
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Value {

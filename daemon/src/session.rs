@@ -125,7 +125,8 @@ impl Session {
         self.holding.lock().as_ref().map(|holding| Arc::clone(&holding.host))
     }
 
-    /// If this process holds the lock, it first finishes the runs that others, or triggers, have started in it.
+    /// If this process holds the lock, it first finishes the runs that others, or triggers,
+    /// have started in it.
     pub async fn close(self) {
         let Some(Holding { server, host, _lock: lock }) = self.holding.into_inner() else { return };
         let project = host.project();

@@ -109,16 +109,11 @@ impl<'a> Draft<'a> {
         let fresh = self.fresh.lock();
         let sets = ledgers.iter().flat_map(|ledger| ledger.sets()).filter(|set| fresh.contains(set)).unique();
         let mut commit = NewCommit {
-            actor: self.context.actor,
-            effect: Effect::Change,
-            report: &report,
             changes: changes.filter_ok(|(_, changes)| !changes.is_empty()).try_collect()?,
             fetched_from: self.fetched_from.lock().clone(),
             names: self.new_names(ledgers),
             sets: sets.map(|set| self.segments(set).map(|segments| (set, segments))).try_collect()?,
-            undone: Vec::new(),
-            amendments: Vec::new(),
-            dropped_sets: Vec::new(),
+            ..NewCommit::empty(self.context.actor, &report)
         };
         adjust(&mut commit);
         let renames = commit

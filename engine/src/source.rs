@@ -71,7 +71,7 @@ pub struct Stretch(pub usize);
 /// Rows as the source sent them: key figures are still negated in X and R rows.
 #[derive(Debug, Clone)]
 pub struct SourceRows {
-    /// One column for each field, in order, of the type that [`FieldType::arrow`](crate::FieldType::arrow) gives.
+    /// One column for each field, in order, of the field type's Arrow type.
     pub columns: Vec<ArrayRef>,
     /// Each row's [`RecordMode`](crate::RecordMode), which the delta process must allow. `None`: after images.
     pub modes: Option<UInt8Array>,

@@ -61,6 +61,7 @@ fn values_keep_their_digits_and_their_range() {
     for (sql, expected) in [
         ("0.1 + 0.2 = 0.3".to_owned(), "true"),
         ("1.1 * 3".to_owned(), "3.3"),
+        (format!("CAST(ts AS DATE) FROM {open_end} ORDER BY ts"), "9999-12-31"),
         ("CAST(1e30 AS DOUBLE) * 1.5 > 0".to_owned(), "true"),
         (format!("date_trunc('month', d) FROM {open_end}"), "9999-12-01"),
         (format!("CAST(date_trunc('year', ts) AS DATE) FROM {open_end}"), "9999-01-01"),

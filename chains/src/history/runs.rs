@@ -181,7 +181,8 @@ impl Tables<'_> {
     }
 
     pub fn begin_run(&self, run: RunId) -> Result<Run> {
-        let sql = "UPDATE runs SET status = 'running', started = coalesce(started, ?2), message = NULL WHERE id = ?1";
+        let sql = "UPDATE runs SET status = 'running', started = coalesce(started, ?2), message \
+         = NULL WHERE id = ?1";
         self.execute(sql, params![run, Utc::now()])?;
         self.run(run)
     }

@@ -5,9 +5,9 @@ use std::{panic::AssertUnwindSafe, pin::pin, sync::Arc};
 use futures::FutureExt;
 
 use crate::{
-    span::Span,
     step::{Outcome, Step, StepContext, StepError},
     stop::{Signal, Stop},
+    variables::SpanSetting,
 };
 
 pub(super) enum Attempt {
@@ -20,9 +20,13 @@ pub(super) enum Attempt {
 pub(super) async fn attempt(
     step: Arc<dyn Step>,
     context: StepContext,
-    timeout: Option<Span>,
+    timeout: Option<SpanSetting>,
     run: Signal,
 ) -> Attempt {
+    let timeout = match timeout.map(|timeout| timeout.resolve(&context.variables)).transpose() {
+        Ok(timeout) => timeout,
+        Err(problem) => return Attempt::Failed(problem.into()),
+    };
     let mut work = pin!(AssertUnwindSafe(step.run(&context)).catch_unwind());
     let pass_on_stops = async {
         for stop in [Stop::Drain, Stop::Suspend, Stop::Cancel] {

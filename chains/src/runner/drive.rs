@@ -254,7 +254,7 @@ impl<'a> Driver<'a> {
         }
         self.scope.runner.steps_changed.send_replace(());
         for firing in starting {
-            let timeout = self.chain.dag.nodes()[firing.0].def.timeout;
+            let timeout = self.chain.dag.nodes()[firing.0].def.timeout.clone();
             let work = attempt(
                 Arc::clone(&self.chain.steps[firing.0]),
                 self.context(firing),

@@ -4,8 +4,17 @@ use chains::{Cause, Launch, Params};
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
-use super::{follow::{Started, run_to_end}, run::{param, runnable}};
-use crate::{failure::{Failure, Result}, host::Host, operation::Operation, output::Json, session::Session};
+use super::{
+    follow::{Started, run_to_end},
+    run::{param, runnable},
+};
+use crate::{
+    failure::{Failure, Result},
+    host::Host,
+    operation::Operation,
+    output::Json,
+    session::Session,
+};
 
 const MAX_DAYS: i64 = 3660;
 
@@ -41,9 +50,12 @@ impl Operation for Args {
     async fn perform(self, host: &Host) -> Result<Started> {
         let chain = runnable(host, &self.chain)?;
         if !(0..MAX_DAYS).contains(&(self.to - self.from).num_days()) {
-            return Err(Failure::invalid(format!("--to must not lie before --from, nor {MAX_DAYS} days or more after it")));
+            return Err(Failure::invalid(format!(
+                "--to must not lie before --from, nor {MAX_DAYS} days or more after it"
+            )));
         }
-        let launch = |date| Launch { date: Some(date), params: self.params.clone(), ..Launch::by(Cause::Backfill) };
+        let launch =
+            |date| Launch { date: Some(date), params: self.params.clone(), ..Launch::by(Cause::Backfill) };
         let launches: Vec<_> = chain.dates_between(self.from, self.to).into_iter().map(launch).collect();
         if launches.is_empty() {
             return Err(Failure::failed(format!("chain `{}` is not due for any of these dates", chain.name))

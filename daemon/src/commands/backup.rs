@@ -44,11 +44,16 @@ impl Operation for Args {
     async fn perform(self, host: &Host) -> Result<Backup> {
         let copy = Home { root: host.home.root.join(&self.dir) };
         if fs::read_dir(&copy.root).is_ok_and(|mut entries| entries.next().is_some()) {
-            return Err(Failure::failed(format!("{} is not empty", copy.root.display())).help("name a new or empty folder"));
+            return Err(Failure::failed(format!("{} is not empty", copy.root.display()))
+                .help("name a new or empty folder"));
         }
         // Until it is whole, the copy is no project that someone could take for a backup.
         let partial = copy.root.join("unfinished");
-        DirBuilder::new().recursive(true).mode(0o700).create(&partial).map_err(Failure::io("create", &partial))?;
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&partial)
+            .map_err(Failure::io("create", &partial))?;
         let (files, bytes) = host.engine(&Actor::Onlooker, |engine, _| engine.backup(&partial))?;
         // After the data, so that it knows every run that the data stems from.
         host.history.copy_to(&partial.join(host.home.history().file_name().unwrap_or_default()))?;
@@ -73,6 +78,8 @@ impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
         let dir = std::path::absolute(&self.dir).map_err(Failure::io("find", &self.dir))?;
         let (json, backup) = (self.json, Self { dir, ..self }.perform(&*session.reader().await?).await?);
-        json.print(&backup, |Backup { dir, files, .. }| format!("copied the project with {} to {}", counted(*files, "data file"), dir.display()))
+        json.print(&backup, |Backup { dir, files, .. }| {
+            format!("copied the project with {} to {}", counted(*files, "data file"), dir.display())
+        })
     }
 }

@@ -1,4 +1,4 @@
-//! What the commands that change data outside a run have in common.
+//! What the commands that change something by hand have in common.
 
 use engine::{Actor, Context, Engine, Report};
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,16 @@ pub fn perform(
 ) -> Result<Done> {
     let actor = if dry_run { Actor::Rehearsal } else { Actor::Person { user: user(), command } };
     Ok(Done { dry_run, report: host.engine(&actor, change)? })
+}
+
+/// Lists a control of runs in `sys.audit`. The control stands even if that fails, as it does while the
+/// definitions are broken.
+pub fn audit(host: &Host, command: String, result: String) {
+    if let Err(failure) = host.engine(&Actor::Person { user: user(), command }, |engine, context| {
+        engine.audit(context.actor, result)
+    }) {
+        tracing::warn!("not listed in sys.audit: {failure}");
+    }
 }
 
 /// Only the project's owner can reach the socket, so the process's user is the one who asked.

@@ -3,7 +3,13 @@
 use chains::Run;
 use serde::{Deserialize, Serialize};
 
-use crate::{failure::Result, host::Host, operation::{Operation, RunRef}, output::Json, session::Session};
+use crate::{
+    failure::Result,
+    host::Host,
+    operation::{Operation, RunRef},
+    output::Json,
+    session::Session,
+};
 
 /// Stop a run; its data steps roll back, and its commands are ended
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
@@ -21,7 +27,13 @@ impl Operation for Args {
     type Reply = Run;
 
     async fn perform(self, host: &Host) -> Result<Run> {
-        Ok(host.runner.cancel(self.run.find(&host.history)?.id).await?)
+        let run = host.runner.cancel(self.run.find(&host.history)?.id).await?;
+        super::by_hand::audit(
+            host,
+            format!("cancel {}", run.id),
+            format!("run {} of {}: {}", run.id, run.chain, run.status),
+        );
+        Ok(run)
     }
 }
 
@@ -31,6 +43,8 @@ impl Args {
     }
 
     pub async fn execute(self, session: &Session) -> Result<()> {
-        self.json.print(&session.call(self).await?, |run| format!("run {} of {}: {}", run.id, run.chain, run.status))
+        self.json.print(&session.call(self).await?, |run| {
+            format!("run {} of {}: {}", run.id, run.chain, run.status)
+        })
     }
 }

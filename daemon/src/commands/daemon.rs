@@ -39,17 +39,17 @@ impl Args {
         host.log_problems();
         tracing::info!(project = %host.home.root.display(), chains = host.project().chains().len(), "daemon ready");
         let (stop_alerts, stop) = tokio::sync::oneshot::channel();
-let alerts = tokio::spawn(send_alerts(std::sync::Arc::clone(host), stop));
-let result = tokio::select! {
+        let alerts = tokio::spawn(send_alerts(std::sync::Arc::clone(host), stop));
+        let result = tokio::select! {
             result = serve(host) => result,
             () = interrupts.next() => Ok(()),
         };
         tracing::info!("stopping; running steps get {}", self.grace);
         drop(stop_alerts);
-// A second signal ends the grace period.
-let grace = async { timeout(self.grace.0, interrupts.next()).await.unwrap_or_default() };
-let _ = tokio::join!(host.runner.shut_down(grace), timeout(self.grace.0, alerts));
-let _closed = timeout(FAREWELL, holding.server.close_door()).await;
+        // A second signal ends the grace period.
+        let grace = async { timeout(self.grace.0, interrupts.next()).await.unwrap_or_default() };
+        let _ = tokio::join!(host.runner.shut_down(grace), timeout(self.grace.0, alerts));
+        let _closed = timeout(FAREWELL, holding.server.close_door()).await;
         result
     }
 }
@@ -65,8 +65,10 @@ async fn take_lock(session: &Session) -> Result<Lock> {
         let holder = Lock::holder(&home);
         match holder.strip_prefix("daemon ") {
             Some(process) if holder == before => {
-                return Err(Failure::failed(format!("a daemon is already running for this project, as process {process}"))
-                    .help("`deltachain status` talks to it; stop it before you start another"));
+                return Err(Failure::failed(format!(
+                    "a daemon is already running for this project, as process {process}"
+                ))
+                .help("`deltachain status` talks to it; stop it before you start another"));
             }
             None if holder != before && !holder.is_empty() => tracing::info!("waiting for {holder} to end"),
             _ => {}

@@ -49,7 +49,9 @@ impl Operation for Import {
     async fn perform(self, host: &Host) -> Result<Done> {
         let sheet: Sheet = sheet::read(&host.home.root.join(&self.file))?;
         let command = format!("errors {} --import {}", self.dtp, self.file.display());
-        by_hand::perform(host, command, self.dry_run, |engine, context| engine.import_errors(context, &self.dtp, &sheet))
+        by_hand::perform(host, command, self.dry_run, |engine, context| {
+            engine.import_errors(context, &self.dtp, &sheet)
+        })
     }
 }
 
@@ -57,13 +59,19 @@ impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
         let Self { dtp, export, import, dry_run, json } = self;
         if let Some(file) = import {
-            return by_hand::execute(session, json, Import { dtp, file: super::from_here(file), dry_run }).await;
+            return by_hand::execute(session, json, Import { dtp, file: super::from_here(file), dry_run })
+                .await;
         }
         let host = session.reader().await?;
         if let Some(file) = export {
-            let sheet = host.engine(&Actor::Onlooker, |engine, context| engine.export_errors(context, &dtp))?;
+            let sheet =
+                host.engine(&Actor::Onlooker, |engine, context| engine.export_errors(context, &dtp))?;
             sheet::write(&file, &sheet)?;
-            return output::print(format!("wrote {} to {}", plugins::counted(sheet.rows.len() as u64, "row"), file.display()));
+            return output::print(format!(
+                "wrote {} to {}",
+                plugins::counted(sheet.rows.len() as u64, "row"),
+                file.display()
+            ));
         }
         let written = host.engine(&Actor::Onlooker, |engine, context| {
             let name = context.model.dtp(&dtp)?.name.replace('"', "\"\"");

@@ -34,7 +34,8 @@ impl Operation for Args {
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
         self.json.print(&session.call(self).await?, |Raised { event, runs }| {
-            let started: String = runs.iter().map(|run| format!("\nstarted run {} of {}", run.id, run.chain)).collect();
+            let started: String =
+                runs.iter().map(|run| format!("\nstarted run {} of {}", run.id, run.chain)).collect();
             format!("raised `{event}`{}", if runs.is_empty() { "; it starts no chain" } else { &started })
         })
     }

@@ -3,7 +3,13 @@
 use chains::{Condition, definition::Join};
 use serde::{Deserialize, Serialize};
 
-use crate::{failure::Result, host::Host, operation::Operation, output::{self, Json}, session::Session};
+use crate::{
+    failure::Result,
+    host::Host,
+    operation::Operation,
+    output::{self, Json},
+    session::Session,
+};
 
 /// Show a chain's steps and links, as text, Mermaid or DOT
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
@@ -64,7 +70,11 @@ impl Operation for Args {
                 Condition::Ended => Some("ended"),
                 Condition::Branch(name) => Some(name.as_str()),
             };
-            Edge { step: chain.dag.nodes()[link.from].id.clone(), index: link.from, on: on.map(str::to_owned) }
+            Edge {
+                step: chain.dag.nodes()[link.from].id.clone(),
+                index: link.from,
+                on: on.map(str::to_owned),
+            }
         };
         let vertex = |node: &chains::Node| {
             let join = match node.def.join {
@@ -72,7 +82,12 @@ impl Operation for Args {
                 Join::First => Some("first".to_owned()),
                 Join::Each => Some("each".to_owned()),
             };
-            Vertex { id: node.id.clone(), description: node.def.description.clone(), join, after: node.links.iter().map(edge).collect() }
+            Vertex {
+                id: node.id.clone(),
+                description: node.def.description.clone(),
+                join,
+                after: node.links.iter().map(edge).collect(),
+            }
         };
         Ok(Graph { chain: chain.name.clone(), steps: chain.dag.nodes().iter().map(vertex).collect() })
     }
@@ -81,28 +96,53 @@ impl Operation for Args {
 impl Graph {
     fn text(&self) -> String {
         let row = |step: &Vertex| {
-            let link = |edge: &Edge| edge.on.as_ref().map_or_else(|| edge.step.clone(), |on| format!("{}.{on}", edge.step));
+            let link = |edge: &Edge| {
+                edge.on.as_ref().map_or_else(|| edge.step.clone(), |on| format!("{}.{on}", edge.step))
+            };
             let join = output::cell(step.join.as_ref().map(|join| format!("{join} of ")));
-            let after = if step.after.is_empty() { "(start)".to_owned() } else { join + &step.after.iter().map(link).collect::<Vec<_>>().join(", ") };
+            let after = if step.after.is_empty() {
+                "(start)".to_owned()
+            } else {
+                join + &step.after.iter().map(link).collect::<Vec<_>>().join(", ")
+            };
             [step.id.clone(), after, output::cell(step.description.as_ref())]
         };
         output::table(["STEP", "AFTER", ""], self.steps.iter().map(row))
     }
 
     /// Nodes are named by number, so that ids appear only as quoted labels.
-    fn lines(&self, node: impl Fn(usize, &str) -> String, edge: impl Fn(usize, usize, Option<&str>) -> String) -> String {
-        let label = |step: &Vertex| step.join.as_ref().map_or_else(|| step.id.clone(), |join| format!("{} ({join})", step.id));
+    fn lines(
+        &self,
+        node: impl Fn(usize, &str) -> String,
+        edge: impl Fn(usize, usize, Option<&str>) -> String,
+    ) -> String {
+        let label = |step: &Vertex| {
+            step.join.as_ref().map_or_else(|| step.id.clone(), |join| format!("{} ({join})", step.id))
+        };
         let nodes = self.steps.iter().enumerate().map(|(index, step)| node(index, &label(step)));
-        let edges = self.steps.iter().enumerate().flat_map(|(to, step)| step.after.iter().map(move |link| (to, link)));
-        nodes.chain(edges.map(|(to, link)| edge(link.index, to, link.on.as_deref()))).map(|line| format!("\n    {line}")).collect()
+        let edges = self
+            .steps
+            .iter()
+            .enumerate()
+            .flat_map(|(to, step)| step.after.iter().map(move |link| (to, link)));
+        nodes
+            .chain(edges.map(|(to, link)| edge(link.index, to, link.on.as_deref())))
+            .map(|line| format!("\n    {line}"))
+            .collect()
     }
 
     fn mermaid(&self) -> String {
         let plain = |c: char| c.is_alphanumeric() || " _-()".contains(c);
-        let quoted = |text: &str| text.chars().map(|c| if plain(c) { c.to_string() } else { format!("#{};", u32::from(c)) }).collect::<String>();
+        let quoted = |text: &str| {
+            text.chars()
+                .map(|c| if plain(c) { c.to_string() } else { format!("#{};", u32::from(c)) })
+                .collect::<String>()
+        };
         let lines = self.lines(
             |index, label| format!("s{index}[\"{}\"]", quoted(label)),
-            |from, to, on| format!("s{from} -->{} s{to}", output::cell(on.map(|on| format!("|\"{}\"|", quoted(on))))),
+            |from, to, on| {
+                format!("s{from} -->{} s{to}", output::cell(on.map(|on| format!("|\"{}\"|", quoted(on)))))
+            },
         );
         format!("flowchart TD{lines}")
     }
@@ -111,7 +151,9 @@ impl Graph {
         let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
         let lines = self.lines(
             |index, label| format!("s{index} [label={}];", quoted(label)),
-            |from, to, on| format!("s{from} -> s{to}{};", output::cell(on.map(|on| format!(" [label={}]", quoted(on))))),
+            |from, to, on| {
+                format!("s{from} -> s{to}{};", output::cell(on.map(|on| format!(" [label={}]", quoted(on)))))
+            },
         );
         format!("digraph {} {{\n    node [shape=box];{lines}\n}}", quoted(&self.chain))
     }

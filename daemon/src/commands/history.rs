@@ -4,7 +4,13 @@ use chains::{Library, LostSlot, Run};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-use crate::{failure::Result, host::Host, operation::Operation, output::{self, Json, cell, elapsed, time}, session::Session};
+use crate::{
+    failure::Result,
+    host::Host,
+    operation::Operation,
+    output::{self, Json, cell, elapsed, time},
+    session::Session,
+};
 
 const DEFAULT_LIMIT: u32 = 100;
 
@@ -66,7 +72,8 @@ impl Item {
                 cell(run.message.as_ref().and_then(|message| message.lines().next())),
             ],
             Self::Slot(LostSlot { chain, slot, status, message }) => {
-                ["-", chain, status.word(), "", "schedule", &time(*slot, zone), "", message].map(str::to_owned)
+                ["-", chain, status.word(), "", "schedule", &time(*slot, zone), "", message]
+                    .map(str::to_owned)
             }
         }
     }

@@ -50,12 +50,15 @@ impl Args {
                     match (self.json.wanted(), self.follow, &self.step) {
                         (true, false, _) => all.push(entry()),
                         (true, true, _) => writeln!(io::stdout(), "{}", entry()).map_err(Failure::output)?,
-                        (false, _, Some(_)) => writeln!(io::stdout(), "{}", output::harmless(line)).map_err(Failure::output)?,
+                        (false, _, Some(_)) => {
+                            writeln!(io::stdout(), "{}", output::harmless(line)).map_err(Failure::output)?
+                        }
                         (false, _, None) => output::print(format!("{}: {line}", step.step))?,
                     }
                 }
             }
-            let step_ended = self.step.is_some() && !steps.is_empty() && steps.iter().all(|step| step.ended.is_some());
+            let step_ended =
+                self.step.is_some() && !steps.is_empty() && steps.iter().all(|step| step.ended.is_some());
             if !self.follow || run.status.has_ended() || step_ended {
                 break;
             }
@@ -70,7 +73,8 @@ impl Args {
     fn chosen(&self, history: &History, run: RunId) -> Result<Vec<StepRecord>> {
         let steps = with_children(history, run)?;
         let Some(name) = self.step.as_ref().filter(|_| !steps.is_empty()) else { return Ok(steps) };
-        let (chosen, others): (Vec<_>, Vec<_>) = steps.into_iter().partition(|step| step.step.to_lowercase() == name.to_lowercase());
+        let (chosen, others): (Vec<_>, Vec<_>) =
+            steps.into_iter().partition(|step| step.step.to_lowercase() == name.to_lowercase());
         if chosen.is_empty() {
             return Err(Problem::unknown("step", name, others.iter().map(|step| &step.step)).into());
         }
@@ -90,8 +94,12 @@ fn with_children(history: &History, run: RunId) -> Result<Vec<StepRecord>> {
 /// What has been added to a log since the last call. A step that has said nothing has no file.
 fn new_lines(path: &Path, printed: &mut HashMap<PathBuf, u64>) -> Result<String> {
     let (offset, mut bytes) = (printed.entry(path.to_owned()).or_default(), Vec::new());
-    match File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut bytes))) {
-        Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(Failure::io("read", path)(cause)),
+    match File::open(path)
+        .and_then(|mut file| file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut bytes)))
+    {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+            return Err(Failure::io("read", path)(cause));
+        }
         _ => *offset += bytes.len() as u64,
     }
     Ok(String::from_utf8_lossy(&bytes).into_owned())

@@ -1,6 +1,5 @@
 //! `mark-fetched`
 
-
 use serde::{Deserialize, Serialize};
 
 use super::by_hand::{self, Done};
@@ -25,7 +24,9 @@ impl Operation for Args {
     type Reply = Done;
 
     async fn perform(self, host: &Host) -> Result<Done> {
-by_hand::perform(host, format!("mark-fetched {}", self.dtp), self.dry_run, |engine, context| engine.mark_fetched(context, &self.dtp))
+        by_hand::perform(host, format!("mark-fetched {}", self.dtp), self.dry_run, |engine, context| {
+            engine.mark_fetched(context, &self.dtp)
+        })
     }
 }
 

@@ -1,9 +1,37 @@
 //! The commands, one to a file. Each has its `Args` with an `execute`. One that needs the project's lock,
 //! or that the socket offers, is an [`Operation`](crate::operation::Operation) and is listed in [`routes`].
 
+mod backfill;
+mod backup;
 mod by_hand;
+mod cancel;
+mod daemon;
+mod delete_request;
+mod errors;
+mod event;
 mod follow;
+mod graph;
+mod history;
+mod logs;
+mod mark_fetched;
 mod metrics;
+mod notify;
+mod pause;
+mod query;
+mod rebuild;
+mod release;
+mod repair;
+mod replace_request;
+mod requests;
+mod resume;
+mod run;
+mod schedule;
+mod show;
+mod simulate;
+mod status;
+mod undo;
+mod validate;
+mod verify;
 
 use std::path::PathBuf;
 
@@ -11,8 +39,6 @@ use crate::{failure::Result, session::Session, socket::Routes};
 
 macro_rules! commands {
     ($($variant:ident: $module:ident,)*) => {
-        $(mod $module;)*
-
         #[derive(clap::Subcommand)]
         pub enum Command {
             $($variant($module::Args),)*

@@ -28,7 +28,15 @@ impl Pause {
         if !project.chain_names().any(|name| *name == chain.to_lowercase()) {
             project.require_chain(&chain)?;
         }
-        Ok(Self { changed: host.set_paused(&chain.to_lowercase(), paused)?, chain, paused })
+        let pause = Self { changed: host.set_paused(&chain.to_lowercase(), paused)?, chain, paused };
+        if pause.changed {
+            super::by_hand::audit(
+                host,
+                format!("{} {}", if paused { "pause" } else { "resume" }, pause.chain),
+                pause.text(),
+            );
+        }
+        Ok(pause)
     }
 
     pub fn text(&self) -> String {

@@ -30,13 +30,16 @@ impl Args {
         let host = session.reader().await?;
         host.project().warehouse()?;
         let run = self.as_of.map(|run| run.find(&host.history)).transpose()?;
-        let as_of = run.map(|run| AsOf { run: engine::RunId(run.id.0), ended: run.ended.unwrap_or_else(Utc::now) });
+        let as_of =
+            run.map(|run| AsOf { run: engine::RunId(run.id.0), ended: run.ended.unwrap_or_else(Utc::now) });
         let format = if self.json.wanted() { Format::Json } else { self.format };
         let written = host.engine(&Actor::Onlooker, |engine, context| {
             let rows = engine.query(context, &Template(self.sql), as_of)?;
             Ok(rows::write(format, &rows.schema(), rows))
         });
-        // The project is valid and the command line was understood, so whatever is wrong, the query has failed.
-        written.flatten().map_err(|failure| if failure.kind == Kind::Invalid { Failure { kind: Kind::Failed, ..failure } } else { failure })
+        // The project is valid and the command line was understood, so it is the query that failed.
+        written.flatten().map_err(|failure| {
+            if failure.kind == Kind::Invalid { Failure { kind: Kind::Failed, ..failure } } else { failure }
+        })
     }
 }

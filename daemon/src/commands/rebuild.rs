@@ -1,6 +1,5 @@
 //! `rebuild`
 
-
 use serde::{Deserialize, Serialize};
 
 use super::by_hand::{self, Done};
@@ -29,7 +28,9 @@ impl Operation for Args {
         if !host.project().problems.is_empty() {
             return Err(host.project().invalid());
         }
-by_hand::perform(host, format!("rebuild {}", self.store), self.dry_run, |engine, context| engine.rebuild(context, &self.store))
+        by_hand::perform(host, format!("rebuild {}", self.store), self.dry_run, |engine, context| {
+            engine.rebuild(context, &self.store)
+        })
     }
 }
 

@@ -26,7 +26,9 @@ impl Operation for Args {
     type Reply = Done;
 
     async fn perform(self, host: &Host) -> Result<Done> {
-by_hand::perform(host, format!("release {}", self.id), self.dry_run, |engine, context| engine.release(context, RequestId(self.id)))
+        by_hand::perform(host, format!("release {}", self.id), self.dry_run, |engine, context| {
+            engine.release(context, RequestId(self.id))
+        })
     }
 }
 

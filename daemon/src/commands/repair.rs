@@ -5,7 +5,13 @@ use engine::Actor;
 use serde::{Deserialize, Serialize};
 
 use super::follow::{Started, run_to_end};
-use crate::{failure::{Failure, Result}, host::Host, operation::{Operation, RunRef}, output::Json, session::Session};
+use crate::{
+    failure::{Failure, Result},
+    host::Host,
+    operation::{Operation, RunRef},
+    output::Json,
+    session::Session,
+};
 
 /// Go on with a run from its failed steps, also inside child chains
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
@@ -36,19 +42,28 @@ impl Operation for Args {
 
     async fn perform(self, host: &Host) -> Result<Started> {
         let run = self.run.find(&host.history)?;
-        let family = host.history.family(run.id)?;
-        if host.engine(&Actor::Onlooker, |engine, _| {
-family.iter().try_fold(false, |any, run| Ok(any || engine.is_undone(engine::RunId(run.0))?))
-})? {
-            let failure = Failure::failed(format!("run {} has been undone, so its earlier steps no longer count", run.id));
-            return Err(failure.help(format!("start afresh: `deltachain run {} --date {}`", run.chain, run.date)));
-        }
+        check_not_undone(host, &run)?;
         if self.reload {
             host.project().require_chain(&run.chain)?;
         }
         let repair = Repair { from: self.from, skip: self.skip, reload: self.reload };
-        Started::by(host, || Ok(vec![host.runner.repair(run.id, &repair)?]))
+        let started = Started::by(host, || Ok(vec![host.runner.repair(run.id, &repair)?]))?;
+        let from = repair.from.iter().map(|step| format!(" --from {step}"));
+        let options = from.chain(repair.skip.iter().map(|step| format!(" --skip {step}")));
+        let options: String = options.chain(repair.reload.then(|| " --reload".to_owned())).collect();
+        super::by_hand::audit(host, format!("repair {}{options}", run.id), format!("run {} goes on", run.id));
+        Ok(started)
     }
+}
+
+fn check_not_undone(host: &Host, run: &chains::Run) -> Result<()> {
+    for member in host.history.family(run.id)? {
+        if host.engine(&Actor::Onlooker, |engine, _| engine.is_undone(engine::RunId(member.0)))? {
+            let help = format!("start afresh: `deltachain run {} --date {}`", run.chain, run.date);
+            return Err(Failure::failed(format!("run {} has been undone", run.id)).help(help));
+        }
+    }
+    Ok(())
 }
 
 impl Args {

@@ -30,8 +30,11 @@ impl Operation for Args {
     type Reply = Done;
 
     async fn perform(self, host: &Host) -> Result<Done> {
-let (command, file) = (format!("replace-request {} {}", self.id, self.file.display()), host.home.root.join(&self.file));
-by_hand::perform(host, command, self.dry_run, |engine, context| engine.replace_request(context, RequestId(self.id), &file))
+        let (command, file) =
+            (format!("replace-request {} {}", self.id, self.file.display()), host.home.root.join(&self.file));
+        by_hand::perform(host, command, self.dry_run, |engine, context| {
+            engine.replace_request(context, RequestId(self.id), &file)
+        })
     }
 }
 

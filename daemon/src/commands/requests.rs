@@ -3,7 +3,13 @@
 use engine::{Actor, RequestInfo};
 use serde::{Deserialize, Serialize};
 
-use crate::{failure::Result, host::Host, operation::Operation, output::{self, Json, cell, time}, session::Session};
+use crate::{
+    failure::Result,
+    host::Host,
+    operation::Operation,
+    output::{self, Json, cell, time},
+    session::Session,
+};
 
 /// List the requests of a source or a store, oldest first
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
@@ -44,7 +50,10 @@ impl Args {
             ]
         };
         self.json.print(&self.perform(&host).await?, |requests| {
-            output::table(["ID", "STATUS", "KIND", "ROWS", "RUN", "CREATED", "FROM", "SELECTION", "NOTE"], requests.iter().map(row))
+            output::table(
+                ["ID", "STATUS", "KIND", "ROWS", "RUN", "CREATED", "FROM", "SELECTION", "NOTE"],
+                requests.iter().map(row),
+            )
         })
     }
 }

@@ -7,7 +7,13 @@ use chrono::{NaiveDate, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::follow::{Started, run_to_end};
-use crate::{failure::Result, host::Host, operation::Operation, output::{self, Json}, session::Session};
+use crate::{
+    failure::Result,
+    host::Host,
+    operation::Operation,
+    output::{self, Json},
+    session::Session,
+};
 
 /// Run a chain and wait for it
 #[derive(clap::Args)]
@@ -27,7 +33,9 @@ pub struct Args {
 }
 
 pub fn param(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.to_lowercase(), value.to_owned())).ok_or("write NAME=VALUE")
+    text.split_once('=')
+        .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+        .ok_or("write NAME=VALUE")
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -56,7 +64,12 @@ pub fn runnable(host: &Host, name: &str) -> Result<Arc<Chain>> {
     let chain = project.require_chain(name)?;
     let (mut pending, mut seen) = (vec![Arc::clone(&chain)], std::collections::HashSet::new());
     while let Some(caller) = pending.pop() {
-        for child in caller.steps.iter().filter_map(|step| step.child()).filter(|child| seen.insert(child.to_lowercase())) {
+        for child in caller
+            .steps
+            .iter()
+            .filter_map(|step| step.child())
+            .filter(|child| seen.insert(child.to_lowercase()))
+        {
             pending.push(project.require_chain(child)?);
         }
     }
@@ -93,9 +106,14 @@ impl Operation for DryRun {
         for (node, step) in chain.dag.nodes().iter().zip(&chain.steps) {
             let would = match node.def.skip {
                 true => "skipped".to_owned(),
-                false => step.preview(&variables).await.unwrap_or_else(|error| format!("would fail now: {error}")),
+                false => {
+                    step.preview(&variables).await.unwrap_or_else(|error| format!("would fail now: {error}"))
+                }
             };
-            steps.push(StepPreview { step: node.id.clone(), would: chains::Library::secrets(&*project).mask(&would) });
+            steps.push(StepPreview {
+                step: node.id.clone(),
+                would: chains::Library::secrets(&*project).mask(&would),
+            });
         }
         Ok(Preview { chain: chain.name.clone(), date, steps })
     }
@@ -108,7 +126,10 @@ impl Args {
             return run_to_end(session, start, self.json).await;
         }
         self.json.print(&session.ask(DryRun(start)).await?, |preview| {
-            let steps = output::table(["STEP", "AS THINGS STAND"], preview.steps.iter().map(|step| [step.step.clone(), step.would.clone()]));
+            let steps = output::table(
+                ["STEP", "AS THINGS STAND"],
+                preview.steps.iter().map(|step| [step.step.clone(), step.would.clone()]),
+            );
             format!("dry run of {} for {}\n{steps}", preview.chain, preview.date)
         })
     }

@@ -4,7 +4,13 @@ use chains::{Run, RunStatus, StepRecord};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
-use crate::{failure::Result, host::Host, operation::{Operation, RunRef}, output::{self, Json, cell, elapsed, step_name, time}, session::Session};
+use crate::{
+    failure::Result,
+    host::Host,
+    operation::{Operation, RunRef},
+    output::{self, Json, cell, elapsed, step_name, time},
+    session::Session,
+};
 
 /// Show a run with each step's state, rows and time
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
@@ -39,8 +45,15 @@ impl Shown {
     fn text(&self, zone: Tz) -> String {
         let Self { run, steps } = self;
         let mut lines = vec![format!("run {} of {} for {}: {}", run.id, run.chain, run.date, run.status)];
-        let mut fact = |label: &str, value: Option<String>| lines.extend(value.map(|value| format!("  {label:<8} {value}")));
-        fact("cause", Some(run.parent.map_or_else(|| run.cause.to_string(), |parent| format!("a step of run {parent}"))));
+        let mut fact = |label: &str, value: Option<String>| {
+            lines.extend(value.map(|value| format!("  {label:<8} {value}")))
+        };
+        fact(
+            "cause",
+            Some(
+                run.parent.map_or_else(|| run.cause.to_string(), |parent| format!("a step of run {parent}")),
+            ),
+        );
         fact("slot", run.slot.map(|slot| time(slot, zone)));
         fact("started", run.started.map(|started| time(started, zone)));
         fact("time", run.started.map(|_| elapsed(run.started, run.ended)));
@@ -48,12 +61,27 @@ impl Shown {
         run.params.iter().for_each(|(name, value)| fact("param", Some(format!("{name}={value}"))));
         fact("message", run.message.clone());
         steps.iter().for_each(|step| fact("help", step.help.clone()));
-        fact("to go on", matches!(run.status, RunStatus::Failed | RunStatus::Cancelled).then(|| format!("deltachain repair {}", run.id)));
+        fact(
+            "to go on",
+            matches!(run.status, RunStatus::Failed | RunStatus::Cancelled)
+                .then(|| format!("deltachain repair {}", run.id)),
+        );
         let row = |step: &StepRecord| {
             let attempt = cell((step.attempt > 0).then_some(step.attempt));
-            [step_name(step), step.status.to_string(), attempt, cell(step.rows), elapsed(step.started, step.ended), cell(step.message.as_ref())]
+            [
+                step_name(step),
+                step.status.to_string(),
+                attempt,
+                cell(step.rows),
+                elapsed(step.started, step.ended),
+                cell(step.message.as_ref()),
+            ]
         };
-        format!("{}\n\n{}", lines.join("\n"), output::table(["STEP", "STATUS", "ATTEMPT", "ROWS", "TIME", "MESSAGE"], steps.iter().map(row)))
+        format!(
+            "{}\n\n{}",
+            lines.join("\n"),
+            output::table(["STEP", "STATUS", "ATTEMPT", "ROWS", "TIME", "MESSAGE"], steps.iter().map(row))
+        )
     }
 }
 

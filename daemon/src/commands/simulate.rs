@@ -23,7 +23,8 @@ pub struct Args {
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
         let host = session.reader().await?;
-        let simulation = host.engine(&Actor::Onlooker, |engine, context| engine.simulate(context, &self.dtp, self.limit))?;
+        let simulation =
+            host.engine(&Actor::Onlooker, |engine, context| engine.simulate(context, &self.dtp, self.limit))?;
         let pending = &simulation.pending;
         if self.json.wanted() {
             output::print(format!("{{\"pending\": {}", serde_json::json!(pending)))?;
@@ -37,7 +38,10 @@ impl Args {
         let filter = pending.selection.iter().map(|selection| format!("filter: {selection}"));
         filter.chain(pending.notes.iter().cloned()).try_for_each(output::print)?;
         if simulation.stages.iter().all(|(_, rows)| rows.num_rows() == 0) {
-            return output::print(format!("nothing waits for `{}`; a `load` or an `activate` upstream brings rows", self.dtp));
+            return output::print(format!(
+                "nothing waits for `{}`; a `load` or an `activate` upstream brings rows",
+                self.dtp
+            ));
         }
         for (title, rows) in &simulation.stages {
             output::print(format!("{title}: {}", plugins::counted(rows.num_rows() as u64, "row")))?;

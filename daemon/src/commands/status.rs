@@ -80,7 +80,9 @@ impl Status {
         let valid = project.chains().iter().map(|chain| (&chain.name, Some(&**chain)));
         let status = |(name, chain): (&String, Option<&Chain>)| {
             let key = name.to_lowercase();
-            let next = |chain: &Chain| Some(chain.schedule.slots_after(now).next()?.with_timezone(&chain.zone).fixed_offset());
+            let next = |chain: &Chain| {
+                Some(chain.schedule.slots_after(now).next()?.with_timezone(&chain.zone).fixed_offset())
+            };
             Ok(ChainStatus {
                 valid: chain.is_some(),
                 paused: paused.contains(&key),
@@ -93,7 +95,10 @@ impl Status {
         Ok(Self {
             daemon: (host.role == Role::Daemon).then(std::process::id),
             timezone: project.zone(),
-            chains: valid.chain(broken.into_iter().map(|name| (name, None))).map(status).collect::<Result<_>>()?,
+            chains: valid
+                .chain(broken.into_iter().map(|name| (name, None)))
+                .map(status)
+                .collect::<Result<_>>()?,
             problems: project.problems.clone(),
             alerts: history.pending_alerts()?.into_iter().filter(|alert| alert.error.is_some()).collect(),
         })
@@ -101,18 +106,34 @@ impl Status {
 
     fn text(&self) -> String {
         let zone = self.timezone;
-        let daemon = self.daemon.map_or("no daemon is running, so nothing starts by itself".to_owned(), |id| format!("daemon running as process {id}"));
+        let daemon =
+            self.daemon.map_or("no daemon is running, so nothing starts by itself".to_owned(), |id| {
+                format!("daemon running as process {id}")
+            });
         let mut parts = vec![format!("{daemon}; times are in {zone}")];
         parts.extend(self.chains.iter().filter_map(|chain| chain.trouble(zone)));
-        parts.extend(self.alerts.iter().map(|PendingAlert { notifier, alert, attempts, next_try, error, .. }| {
-            let (error, next) = (cell(error.as_ref()), time(*next_try, zone));
-            format!("notifier {notifier} could not deliver `{}` of {}\n  {error}\n  try {} is due at {next}", alert.event, alert.chain, attempts + 1)
-        }));
+        parts.extend(self.alerts.iter().map(
+            |PendingAlert { notifier, alert, attempts, next_try, error, .. }| {
+                let (error, next) = (cell(error.as_ref()), time(*next_try, zone));
+                format!(
+                    "notifier {notifier} could not deliver `{}` of {}\n  {error}\n  try {} is due at {next}",
+                    alert.event,
+                    alert.chain,
+                    attempts + 1
+                )
+            },
+        ));
         parts.extend(self.problems.iter().take(10).map(ToString::to_string));
         if !self.problems.is_empty() && self.daemon.is_some() {
-            parts.push("the daemon goes on with the last good definitions; `deltachain validate` lists all errors".to_owned());
+            parts.push(
+                "the daemon goes on with the last good definitions; `deltachain validate` lists all errors"
+                    .to_owned(),
+            );
         }
-        parts.push(output::table(["CHAIN", "LAST RUN", "STATUS", "STARTED", "TIME", "NEXT"], self.chains.iter().map(|chain| chain.row(zone))));
+        parts.push(output::table(
+            ["CHAIN", "LAST RUN", "STATUS", "STARTED", "TIME", "NEXT"],
+            self.chains.iter().map(|chain| chain.row(zone)),
+        ));
         parts.join("\n\n")
     }
 }
@@ -120,11 +141,17 @@ impl Status {
 impl ChainStatus {
     fn from_history(history: &History, name: &str) -> Result<Self> {
         let last_run = history.last_run_of(name)?;
-        let missed = history.missed_since(name, last_run.as_ref().map_or(DateTime::UNIX_EPOCH, |run| run.created))?;
+        let missed =
+            history.missed_since(name, last_run.as_ref().map_or(DateTime::UNIX_EPOCH, |run| run.created))?;
         let mut status = Self { name: name.to_owned(), missed, ..Self::default() };
-        if let Some(run) = last_run.as_ref().filter(|run| matches!(run.status, RunStatus::Failed | RunStatus::Running)) {
+        if let Some(run) =
+            last_run.as_ref().filter(|run| matches!(run.status, RunStatus::Failed | RunStatus::Running))
+        {
             status.steps = history.notable_steps(run.id)?;
-            status.repair = (run.status == RunStatus::Failed).then(|| history.origin_of(run)).transpose()?.map(|origin| format!("deltachain repair {}", origin.id));
+            status.repair = (run.status == RunStatus::Failed)
+                .then(|| history.origin_of(run))
+                .transpose()?
+                .map(|origin| format!("deltachain repair {}", origin.id));
         }
         Ok(Self { last_run, ..status })
     }
@@ -132,14 +159,27 @@ impl ChainStatus {
     /// What an operator should look at.
     fn trouble(&self, zone: Tz) -> Option<String> {
         let (name, mut lines) = (&self.name, Vec::new());
-        lines.extend(self.late_since.map(|deadline| format!("{name} is late: no run had succeeded by {}", time(deadline, zone))));
-        lines.extend((self.missed > 0).then(|| format!("{name} missed {}", plugins::counted(self.missed.into(), "slot"))));
+        lines.extend(
+            self.late_since
+                .map(|deadline| format!("{name} is late: no run had succeeded by {}", time(deadline, zone))),
+        );
+        lines.extend(
+            (self.missed > 0)
+                .then(|| format!("{name} missed {}", plugins::counted(self.missed.into(), "slot"))),
+        );
         match &self.last_run {
             Some(run) if run.status == RunStatus::Failed => {
                 lines.push(format!("{name} failed in run {} for {}", run.id, run.date));
-                lines.extend(run.message.iter().filter(|_| self.steps.is_empty()).map(|message| format!("  {message}")));
+                lines.extend(
+                    run.message
+                        .iter()
+                        .filter(|_| self.steps.is_empty())
+                        .map(|message| format!("  {message}")),
+                );
             }
-            Some(run) if run.status == RunStatus::Running => lines.push(format!("{name} is running, as run {}", run.id)),
+            Some(run) if run.status == RunStatus::Running => {
+                lines.push(format!("{name} is running, as run {}", run.id))
+            }
             _ => {}
         }
         for step in self.steps.iter().take(5) {
@@ -147,7 +187,8 @@ impl ChainStatus {
                 StepStatus::Running => format!("running for {}", elapsed(step.started, None)),
                 status => status.to_string(),
             };
-            let message = cell(step.message.as_ref().map(|message| format!(": {}", message.replace('\n', "\n    "))));
+            let message =
+                cell(step.message.as_ref().map(|message| format!(": {}", message.replace('\n', "\n    "))));
             lines.push(format!("  {} {state}{message}", step.step));
             lines.extend(step.help.iter().map(|help| format!("  help: {help}")));
         }

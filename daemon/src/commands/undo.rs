@@ -4,7 +4,13 @@ use engine::RunId;
 use serde::{Deserialize, Serialize};
 
 use super::by_hand::{self, Done};
-use crate::{failure::{Failure, Result}, host::Host, operation::{Operation, RunRef}, output::Json, session::Session};
+use crate::{
+    failure::{Failure, Result},
+    host::Host,
+    operation::{Operation, RunRef},
+    output::Json,
+    session::Session,
+};
 
 /// Reverse a run: its data, delta positions, error stacks and list of loaded files
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
@@ -30,14 +36,16 @@ impl Operation for Args {
     type Reply = Done;
 
     async fn perform(self, host: &Host) -> Result<Done> {
-let run = self.run.find(&host.history)?;
-if !run.status.has_ended() {
-    let help = format!("wait for it, or end it with `deltachain cancel {}`", run.id);
-    return Err(Failure::failed(format!("run {} is {}", run.id, run.status)).help(help));
-}
-let family: Vec<_> = host.history.family(run.id)?.into_iter().map(|id| RunId(id.0)).collect();
-let command = format!("undo {}{}", run.id, if self.cascade { " --cascade" } else { "" });
-by_hand::perform(host, command, self.dry_run, |engine, context| engine.undo(context, &family, self.cascade))
+        let run = self.run.find(&host.history)?;
+        if !run.status.has_ended() {
+            let help = format!("wait for it, or end it with `deltachain cancel {}`", run.id);
+            return Err(Failure::failed(format!("run {} is {}", run.id, run.status)).help(help));
+        }
+        let family: Vec<_> = host.history.family(run.id)?.into_iter().map(|id| RunId(id.0)).collect();
+        let command = format!("undo {}{}", run.id, if self.cascade { " --cascade" } else { "" });
+        by_hand::perform(host, command, self.dry_run, |engine, context| {
+            engine.undo(context, &family, self.cascade)
+        })
     }
 }
 

@@ -18,19 +18,24 @@ impl Args {
         let home = session.home()?;
         let project = tokio::task::block_in_place(|| Project::load(&home, &Host::state(&home), None));
         let valid = project.problems.is_empty();
-        let printed = self.json.print(&json!({"valid": valid, "errors": project.problems}), |_| match project.warehouse() {
-            Ok(warehouse) if valid => {
-                let count = |fits: fn(engine::Kind) -> bool| warehouse.model.tables().filter(|table| fits(table.kind)).count();
-                let counts = [
-                    (count(|kind| kind == engine::Kind::Psa), "source"),
-                    (count(|kind| matches!(kind, engine::Kind::Store(_))), "store"),
-                    (warehouse.model.dtps().count(), "DTP"),
-                    (project.chains().len(), "chain"),
-                ];
-                format!("ok: {}", counts.map(|(count, noun)| counted(count as u64, noun)).join(", "))
-            }
-            _ => String::new(),
-        });
+        let printed =
+            self.json.print(&json!({"valid": valid, "errors": project.problems}), |_| {
+                match project.warehouse() {
+                    Ok(warehouse) if valid => {
+                        let count = |fits: fn(engine::Kind) -> bool| {
+                            warehouse.model.tables().filter(|table| fits(table.kind)).count()
+                        };
+                        let counts = [
+                            (count(|kind| kind == engine::Kind::Psa), "source"),
+                            (count(|kind| matches!(kind, engine::Kind::Store(_))), "store"),
+                            (warehouse.model.dtps().count(), "DTP"),
+                            (project.chains().len(), "chain"),
+                        ];
+                        format!("ok: {}", counts.map(|(count, noun)| counted(count as u64, noun)).join(", "))
+                    }
+                    _ => String::new(),
+                }
+            });
         if valid { printed } else { Err(project.invalid()) }
     }
 }

@@ -35,15 +35,23 @@ impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
         let (json, found) = (self.json, self.perform(&*session.reader().await?).await?);
         json.print(&found, |found| {
-            let checked = format!("checked {} and the change logs of {}", counted(found.files, "file"), counted(found.stores, "store"));
+            let checked = format!(
+                "checked {} and the change logs of {}",
+                counted(found.files, "file"),
+                counted(found.stores, "store")
+            );
             let orphans = (found.orphans > 0).then(|| {
-                format!("{} in no request: a load is writing them, or the next one removes them", counted(found.orphans, "orphaned file"))
+                format!(
+                    "{} in no request: a load is writing them, or the next one removes them",
+                    counted(found.orphans, "orphaned file")
+                )
             });
             found.faults.iter().cloned().chain([checked]).chain(orphans).collect::<Vec<_>>().join("\n")
         })?;
         match found.faults.len() as u64 {
             0 => Ok(()),
-            faults => Err(Failure::failed(format!("found {}", counted(faults, "fault"))).help("restore the named files, or the project, from a backup")),
+            faults => Err(Failure::failed(format!("found {}", counted(faults, "fault")))
+                .help("restore the named files, or the project, from a backup")),
         }
     }
 }

@@ -51,7 +51,7 @@ impl Surroundings {
         let schedule = Schedule::new(&def.schedule, zone, calendar)
             .map_err(|problem| problems.push(problem.at("schedule")));
 
-        let written = match node.get("steps") {
+        let written: Vec<Written> = match node.get("steps") {
             Some(Node { kind: Kind::List(steps), .. }) => {
                 steps.iter().enumerate().map(|(place, step)| read_step(step, place, &mut problems)).collect()
             }
@@ -65,6 +65,10 @@ impl Surroundings {
             }
         };
         let samples = def.sample_variables(today);
+        for (place, step) in written.iter().enumerate() {
+            let fault = step.def.timeout.as_ref().and_then(|timeout| timeout.check(&samples).err());
+            problems.extend(fault.map(|problem| problem.at("timeout").in_step(place)));
+        }
         let assembled = steps::assemble(&written, &self.warehouse, &samples, &self.params_of_chains);
         match (assembled.map_err(|more| problems.extend(more)), schedule) {
             (Ok((dag, steps)), Ok(schedule)) if problems.is_empty() => Ok(Arc::new(Chain {

@@ -34,6 +34,24 @@ pub struct NewCommit<'a> {
     pub dropped_sets: Vec<SetId>,
 }
 
+impl<'a> NewCommit<'a> {
+    pub fn empty(actor: &'a Actor, report: &'a Report) -> Self {
+        let (changes, fetched_from, names, sets, undone, amendments, dropped_sets) = Default::default();
+        Self {
+            actor,
+            effect: Effect::Change,
+            report,
+            changes,
+            fetched_from,
+            names,
+            sets,
+            undone,
+            amendments,
+            dropped_sets,
+        }
+    }
+}
+
 /// A cleanup of one object. It changes records in all versions from the horizon on, so that undoing a
 /// later run does not bring back what was freed.
 pub struct Amendment {

@@ -94,7 +94,7 @@ impl Texts {
         }
         // SAFETY: `push` makes every view from a `&str`, whose bytes are either in the view or at the
         // place that it names in `buffers`. The checked constructor, which tests use, would validate
-        // each text's UTF-8 a second time, and that costs as much as the rest of the conversion.
+        // each text's UTF-8 a second time.
         unsafe { StringViewArray::new_unchecked(views.into(), buffers, nulls) }
     }
 }

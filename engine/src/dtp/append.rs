@@ -44,7 +44,8 @@ pub fn check_shrinking(table: &Table, new: &Request, old: &[&Request]) -> Option
 
 pub fn shrink_help(id: RequestId) -> String {
     format!(
-        "if that is right, run `deltachain release {id}` or set `allow_shrink: true`; else deliver the whole data"
+        "if that is right, run `deltachain release {id}` or set `allow_shrink: true`; \
+         else deliver the whole data"
     )
 }
 

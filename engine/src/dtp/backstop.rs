@@ -47,7 +47,8 @@ pub fn check_doubling(
             target.name, old.id
         ),
         format!(
-            "{replace}; or take it out with `deltachain delete-request {}`; `accumulate: true` adds them up on purpose",
+            "{replace}; or take it out with `deltachain delete-request {}`; `accumulate: \
+             true` adds them up on purpose",
             old.id
         ),
     ))

@@ -89,7 +89,8 @@ impl Route<'_> {
                         self.dtp.name, waiting.request.id, self.source.name
                     ),
                     format!(
-                        "feed `{}` from a store that has the data, or start a delta from here with `deltachain mark-fetched {}`",
+                        "feed `{}` from a store that has the data, or start a delta from here with \
+                         `deltachain mark-fetched {}`",
                         target.name, self.dtp.name
                     ),
                 ));

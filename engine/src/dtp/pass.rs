@@ -265,7 +265,8 @@ fn known_inputs(expression: &Expression, frame: &Frame) -> Result<()> {
     let mut inputs = expression.inputs.iter().filter_map(|&index| frame.columns[index].as_ref());
     if inputs.any(|values| unavailable(values).is_some()) {
         return Err(Error::Computation(format!(
-            "it reads `{UNAVAILABLE}`, which stands for an unchanged value; compute it in a DTP that reads the store"
+            "it reads `{UNAVAILABLE}`, which stands for an unchanged value; compute it in \
+             a DTP that reads the store"
         )));
     }
     Ok(())

@@ -58,7 +58,10 @@ fn clear(
     if reshaped {
         (store.head.active, store.head.generation) = (SetId::EMPTY, draft.next_id());
         store.log.clear();
-        report.note("its shape has changed, so its change log starts anew, and what it feeds is recomputed with the next delta");
+        report.note(
+            "its shape has changed, so its change log starts anew, and what it feeds is \
+             recomputed with the next delta",
+        );
     }
     let is_fed = |request: &Request| {
         feeders.iter().any(|dtp| {

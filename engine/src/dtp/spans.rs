@@ -94,17 +94,8 @@ impl Route<'_> {
             };
         };
 
-        let lost =
-            |(request, _, span): &(&Request, &Part, &Span)| span.from.is_none() || request.cleaned.is_some();
-        let cause = if order.intent == Intent::Mark {
-            None
-        } else if position.last.definition != definition {
-            Some(format!("DTP `{}` or the shape of what it reads was edited", self.dtp.name))
-        } else if position.holes.iter().any(lost) || position.done() < source.horizon.log {
-            Some(format!("DTP `{}` cannot go on from where it was", self.dtp.name))
-        } else {
-            None
-        };
+        let cause =
+            self.cause_to_start_over(&position, target, order).filter(|_| order.intent != Intent::Mark);
         if let Some(cause) = cause {
             return self.start_over(target, span(None, &now, false), order, Some(cause));
         }
@@ -113,15 +104,6 @@ impl Route<'_> {
         let mut jobs = Vec::new();
         for (_, part, hole) in &position.holes {
             let job = self.span_job(target, Span { passed: marks, ..(*hole).clone() }, order)?;
-            let is_past_base = target.base().is_none_or(|base| !base.is_live() || base.place < part.place);
-            if !is_past_base {
-                return self.start_over(
-                    target,
-                    span(None, &now, false),
-                    order,
-                    Some("a deleted request lies in cleaned history".to_owned()),
-                );
-            }
             jobs.push(Job { place: Some(part.place.clone()), ..job });
         }
         let from = &position.last.to;
@@ -166,10 +148,24 @@ impl Route<'_> {
         Ok(plan)
     }
 
-    /// Whether it has been edited since it last followed a change log.
+    fn cause_to_start_over(&self, position: &Position<'_>, target: &Object, order: &Order) -> Option<String> {
+        let base = target.base().filter(|base| base.is_live());
+        let is_lost = |(request, part, span): &(&Request, &Part, &Span)| {
+            span.from.is_none()
+                || request.cleaned.is_some()
+                || base.is_some_and(|base| base.place >= part.place)
+        };
+        if position.last.definition != self.definition(&order.selection) {
+            return Some(format!("DTP `{}` or the shape of what it reads was edited", self.dtp.name));
+        }
+        (position.holes.iter().any(is_lost) || position.done() < self.source.horizon.log)
+            .then(|| format!("DTP `{}` cannot go on from where it was", self.dtp.name))
+    }
+
+    /// Whether it has followed a change log, and must now read all of its source again.
     pub fn starts_over(&self, target: &Object, order: &Order) -> bool {
         let position = Position::of(target, &self.id, self.dtp.def.once).filter(|_| self.dtp.follows_log());
-        position.is_some_and(|position| position.last.definition != self.definition(&order.selection))
+        position.is_some_and(|position| self.cause_to_start_over(&position, target, order).is_some())
     }
 
     /// Reads all of the source, in place of whatever the DTP has brought so far.

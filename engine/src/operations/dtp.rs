@@ -95,7 +95,8 @@ fn correct_before(
     };
     if today.is_some() && route.share_of(route.dtp, target).iter().any(is_outdated) {
         report.note(format!(
-            "DTP `{}` was edited, and must take earlier rows back as it wrote them, so it recomputes its share of `{}`",
+            "DTP `{}` was edited, and must take earlier rows back as it wrote them, so it \
+             recomputes its share of `{}`",
             route.dtp.name, target.name
         ));
         correct(draft, target, source, Recompute::All(&route.id), report)?;

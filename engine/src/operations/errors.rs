@@ -180,7 +180,8 @@ impl<'a> Import<'a> {
         Error::refused(
             format!("{}:{line}: {cause}", self.sheet.name),
             format!(
-                "nothing was imported; correct the line, or start again from `deltachain errors {} --export FILE`",
+                "nothing was imported; correct the line, or start again from `deltachain \
+                 errors {} --export FILE`",
                 self.dtp
             ),
         )

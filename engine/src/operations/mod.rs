@@ -2,6 +2,7 @@
 
 mod activate;
 mod archive;
+mod audit;
 mod backup;
 mod cleanup;
 mod delete;

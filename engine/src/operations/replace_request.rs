@@ -21,13 +21,20 @@ impl Engine {
             let mut psa = draft.owner_of(id)?;
             let (old, table) = (psa.requests[&id].clone(), psa.table.clone());
             if table.kind != Kind::Psa {
-                let source = old.source().and_then(|source| draft.table_of(source)).map_or("SOURCE", |source| &source.name);
+                let source = old
+                    .source()
+                    .and_then(|source| draft.table_of(source))
+                    .map_or("SOURCE", |source| &source.name);
                 return Err(Error::refused(
-                    format!("request {id} belongs to the store `{}`, and only a source's request comes from a file", psa.name),
+                    format!("request {id} is of the store `{}`, and came from no file", psa.name),
                     format!("`deltachain requests {source}` lists those"),
                 ));
             }
-            if let Some(current) = psa.requests.values().find(|other| other.place == old.place && other.is_live() && other.id != id) {
+            if let Some(current) = psa
+                .requests
+                .values()
+                .find(|other| other.place == old.place && other.is_live() && other.id != id)
+            {
                 return Err(Error::refused(
                     format!("request {} stands in the place of request {id}", current.id),
                     format!("replace that one: `deltachain replace-request {} FILE`", current.id),
@@ -41,14 +48,21 @@ impl Engine {
             loading.marks = std::mem::take(&mut psa.marks);
             context.host.source(&table.name)?.load_replacement(file, &mut loading)?;
             let Loading { marks, notes, mut requests, rows, .. } = loading;
-            let nothing = || Error::refused(format!("{} holds no delivery", file.display()), "give the corrected file");
+            let nothing =
+                || Error::refused(format!("{} holds no delivery", file.display()), "give the corrected file");
             let mut new = requests.pop().ok_or_else(nothing)?;
             (new.place, new.full, new.opening) = (old.place.clone(), old.full, old.opening);
             new.parts[0].place = old.place;
             new.replaces.push(Replaces::new(Which::All, Among::SamePlace));
 
-            let mut report = Report { rows, requests: vec![new.id], notes: notes.into_inner(), ..Report::default() };
-            report.note(format!("request {}, with {}, takes the place of request {id} of `{}`", new.id, counted(rows, "row"), psa.name));
+            let mut report =
+                Report { rows, requests: vec![new.id], notes: notes.into_inner(), ..Report::default() };
+            report.note(format!(
+                "request {} ({}) takes the place of request {id} of `{}`",
+                new.id,
+                counted(rows, "row"),
+                psa.name
+            ));
             psa.marks = marks;
             psa.requests.insert(new.id, new);
             psa.settle(report.requests[0])?;

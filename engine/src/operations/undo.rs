@@ -20,7 +20,8 @@ use crate::{
 };
 
 impl Engine {
-    /// `family` is a run, then the runs that its steps started. With `cascade`, also reverses whatever has built on the run since.
+    /// `family` is a run, then the runs that its steps started. With `cascade`, it also reverses
+    /// whatever has built on the run since.
     pub fn undo(&self, context: Context<'_>, family: &[RunId], cascade: bool) -> Result<Report> {
         let run = family.first().copied().unwrap_or_default();
         self.change_any(context, |draft| {
@@ -33,7 +34,10 @@ impl Engine {
             if !others.is_empty() && !cascade {
                 return Err(Error::refused(
                     format!("later work has built on run {run}: {others}"),
-                    format!("`deltachain undo {run} --cascade` reverses that too; `delete-request` takes out one request and keeps the later ones"),
+                    format!(
+                        "`deltachain undo {run} --cascade` reverses that too; `delete-request` takes \
+                         out one request and keeps the later ones"
+                    ),
                 ));
             }
             let mut report = Report::default();
@@ -42,8 +46,8 @@ impl Engine {
             let mut first_writes = BTreeMap::<&ObjectId, CommitId>::new();
             for commit in &commits {
                 for object in &commit.wrote {
- first_writes.entry(object).or_insert(commit.id);
- }
+                    first_writes.entry(object).or_insert(commit.id);
+                }
                 // Fetching again needs the source's history, which this fails without.
                 for source in &commit.fetched_from {
                     draft.check_horizon(source, CommitId(commit.id.0 - 1))?;

@@ -26,7 +26,8 @@ pub fn movements(table: &Table, inventory: &Inventory) -> String {
             (false, name) => name,
             (true, name) if index == inventory.time => {
                 format!(
-                    "CASE WHEN \"$first\" < \"$opened\" THEN \"$first\" - INTERVAL '1 day' ELSE {name} END AS {name}"
+                    "CASE WHEN \"$first\" < \"$opened\" THEN \"$first\" - INTERVAL '1 day' ELSE \
+                     {name} END AS {name}"
                 )
             }
             (true, name) if inventory.stock.contains(&index) => {

@@ -75,8 +75,8 @@ impl Text {
                 Token::Word(mut word) => {
                     let lower = word.value.to_lowercase();
                     let spelling = std::mem::replace(&mut word.value, lower.clone());
-                    if matches!(text.tokens.last(), Some(TokenWithSpan { token: Token::Word(before), .. }) if before.keyword == Keyword::AS)
-                    {
+                    let before = text.tokens.last().map(|before| &before.token);
+                    if matches!(before, Some(Token::Word(before)) if before.keyword == Keyword::AS) {
                         text.aliases.insert(lower, spelling);
                     }
                     vec![Token::Word(word)]
@@ -131,12 +131,29 @@ impl Text {
             }
         }
         let only = self.parser()?.parse_statements()?.into_iter().exactly_one().ok();
-        only.filter(reads_only).ok_or_else(|| Self::not_read_only().into())
+        let mut statement = only.filter(reads_only).ok_or_else(Self::not_read_only)?;
+        if let Statement::Statement(statement) = &mut statement
+            && let ast::Statement::Query(query) = &mut **statement
+        {
+            name_casts(query);
+        }
+        Ok(statement)
     }
 
     pub fn not_read_only() -> Problem {
         Problem::new("SQL is read-only here, and takes one SELECT")
             .help("data changes through chains and requests")
+    }
+}
+
+/// DataFusion names a cast after its column, and then takes it for that column in `ORDER BY`.
+fn name_casts(query: &mut ast::Query) {
+    let (ast::SetExpr::Select(select), Some(_)) = (&mut *query.body, &query.order_by) else { return };
+    for item in &mut select.projection {
+        if let ast::SelectItem::UnnamedExpr(expr @ ast::Expr::Cast { .. }) = item {
+            let alias = ast::Ident::with_quote('"', expr.to_string().to_lowercase());
+            *item = ast::SelectItem::ExprWithAlias { expr: expr.clone(), alias };
+        }
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) fn check_locks(store: &Object, images: &[Segment]) -> Result<()> {
                         store.name, lock.id, lock.selection
                     ),
                     format!(
-                        "`deltachain delete-request {}` unlocks them; `deltachain requests {}` lists what waits",
+                        "`deltachain delete-request {}` unlocks them; `deltachain requests {}` shows what waits",
                         lock.id, store.name
                     ),
                 ));

@@ -217,7 +217,14 @@ fn settings(dtp: &Dtp) -> Vec<Problem> {
     }
     if delta && dtp.filter_moves() && !def.once {
         let problem = Problem::new(format!("DTP `{}` is a delta with a moving filter", dtp.name));
-        problems.push(problem.help("rows outside today's filter would never be fetched: use `mode: full`, or say `once: true` if that is meant").under(&["filter"]));
+        problems.push(
+            problem
+                .help(
+                    "rows outside today's filter would never be fetched: use `mode: full`, or say \
+                     `once: true` if that is meant",
+                )
+                .under(&["filter"]),
+        );
     }
     problems
 }
@@ -227,7 +234,8 @@ fn images(dtp: &Dtp) -> Option<Problem> {
     let (name, source, target) = (&dtp.name, &dtp.source.name, &dtp.target.name);
     if dtp.flow.after_images && dtp.sums() {
         let problem = format!(
-            "DTP `{name}` would add up after images\n`{source}` sends whole rows, so each change would be counted again."
+            "DTP `{name}` would add up after images\n`{source}` sends whole rows, so each \
+             change would be counted again."
         );
         return Some(
             Problem::new(problem)
@@ -235,8 +243,11 @@ fn images(dtp: &Dtp) -> Option<Problem> {
         );
     }
     (dtp.flow.additive && !dtp.sums() && !dtp.appends()).then(|| {
-        Problem::new(format!("DTP `{name}` would overwrite with additive images\n`{source}` sends differences, so only the last would count."))
-            .help(format!("set the key figures to `sum` under `update`, or make `{target}` a datamart"))
+        Problem::new(format!(
+            "DTP `{name}` would overwrite with additive images\n`{source}` sends \
+             differences, so only the last would count."
+        ))
+        .help(format!("set the key figures to `sum` under `update`, or make `{target}` a datamart"))
     })
 }
 

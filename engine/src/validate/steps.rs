@@ -46,8 +46,14 @@ impl StepChecks<'_> {
         if !dtp.flow.changes {
             return Ok(());
         }
-        Err(Problem::new(format!("DTP `{}` carries changes, not full loads, so its earlier requests are still needed", dtp.name))
-            .help("remove this `delete_previous`; it is for a DTP with `mode: full`, or from a source with `delta: full`"))
+        Err(Problem::new(format!(
+            "DTP `{}` carries changes, not full loads, so its earlier requests are still needed",
+            dtp.name
+        ))
+        .help(
+            "remove this `delete_previous`; it is for a DTP with `mode: full`, or from a \
+             source with `delta: full`",
+        ))
     }
 
     /// The problem of running `dtp` in a chain that has no `delete_previous` for it and no `delete`
@@ -73,7 +79,8 @@ impl StepChecks<'_> {
         self.filter(filter, store)?;
         if let Some(dtp) = self.model.dtps_into(&store.name).find(|dtp| dtp.cancels() && !filter.is_empty()) {
             let problem = format!(
-                "DTP `{}` takes earlier rows of `{}` back when they change, and would miss those that this filtered `delete` removes",
+                "DTP `{}` takes earlier rows of `{}` back when they change, and would miss \
+                 those that this filtered `delete` removes",
                 dtp.name, store.name
             );
             return Err(Problem::new(problem)

@@ -33,7 +33,8 @@ impl StepType for CallChain {
             }
             if value.0.contains("${env.") {
                 let problem = Problem::new(
-                    "a parameter that is passed on is kept in the history, so it cannot come from the environment",
+                    "a parameter that is passed on is kept in the history, so it cannot come from \
+                     the environment",
                 );
                 return Err(problem.help("use the variable in the other chain").at(name).at("params"));
             }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chains::Span;
 use chains::{Outcome, Problem, Step, StepContext, StepError, Variables};
+use chains::{Span, SpanSetting};
 use chrono::{TimeDelta, Utc};
 use serde::Deserialize;
 
@@ -17,7 +17,7 @@ const DEFAULT_KEEP: TimeDelta = TimeDelta::days(30);
 pub struct Cleanup {
     /// A source, a store or `all`.
     cleanup: String,
-    keep: Option<Span>,
+    keep: Option<SpanSetting>,
 }
 
 impl StepType for Cleanup {
@@ -29,6 +29,10 @@ impl StepType for Cleanup {
         if let Some(object) = self.object() {
             site.warehouse.model.object(object).map_err(at("cleanup"))?;
         }
+        self.keep
+            .iter()
+            .try_for_each(|keep| keep.check(site.samples))
+            .map_err(|problem| problem.at("keep"))?;
         Ok(site.bind(self))
     }
 }
@@ -36,18 +40,18 @@ impl StepType for Cleanup {
 #[async_trait]
 impl Step for Bound<Cleanup> {
     async fn run(&self, step: &StepContext) -> Result<Outcome, StepError> {
-        let settings = Arc::clone(&self.settings);
+        let (settings, before) = (Arc::clone(&self.settings), self.settings.before(&step.variables)?);
         self.warehouse
             .change(step, &self.settings.cleanup, move |engine, context| {
-                engine.cleanup(context, settings.object(), settings.before())
+                engine.cleanup(context, settings.object(), before)
             })
             .await
     }
 
-    async fn preview(&self, _: &Variables) -> Result<String, StepError> {
+    async fn preview(&self, variables: &Variables) -> Result<String, StepError> {
         Ok(format!(
             "frees what has not been needed since {}",
-            self.settings.before().format("%Y-%m-%d %H:%M UTC")
+            self.settings.before(variables)?.format("%Y-%m-%d %H:%M UTC")
         ))
     }
 }
@@ -57,7 +61,8 @@ impl Cleanup {
         Some(self.cleanup.as_str()).filter(|name| !name.eq_ignore_ascii_case("all"))
     }
 
-    fn before(&self) -> chrono::DateTime<Utc> {
-        Utc::now() - self.keep.map_or(DEFAULT_KEEP, Span::delta)
+    fn before(&self, variables: &Variables) -> Result<chrono::DateTime<Utc>, Problem> {
+        let keep = self.keep.as_ref().map(|keep| keep.resolve(variables)).transpose()?;
+        Ok(Utc::now() - keep.map_or(DEFAULT_KEEP, Span::delta))
     }
 }

@@ -216,9 +216,11 @@ impl<'a> Load<'a> {
             None => Ok(()),
             Some((one, other)) => Err(Error::refused(
                 format!(
-                    "{one} and {other} are both new, and their names do not show whether they are parts of one delivery"
+                    "{one} and {other} are both new, and their names do not show whether they are \
+                     parts of one delivery"
                 ),
-                "give the source `parts: true` if they belong together, or `parts: false` if each is the whole state",
+                "give the source `parts: true` if they belong together, or `parts: false` if \
+                 each is the whole state",
             )),
         }
     }
