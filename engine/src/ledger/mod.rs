@@ -112,7 +112,8 @@ impl Ledger {
     /// The parts that a PSA or a staging store offers to DTPs, in order.
     pub fn deliveries(&self) -> Vec<(&Request, &Part)> {
         let mut parts = self.parts(|request| request.is_live() && request.holds_rows());
-        parts.retain(|(_, part)| !part.receipt.is_passed());
+        let is_gone = |part: &Part| matches!(part.receipt, Receipt::Delivery { edition: None, .. });
+        parts.retain(|(_, part)| !part.receipt.is_passed() && !is_gone(part));
         parts
     }
 
