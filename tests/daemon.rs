@@ -137,7 +137,17 @@ fn events_and_chains_trigger_without_a_daemon_too() {
         ["by_event,success", "by_chain,success"]
     );
     project.ok(&["pause", "by_event"]);
-    assert_has(&project.ok(&["event", "ready"]), &["starts no chain"]);
+    assert_has(&project.ok(&["event", "ready"]), &["did not start by_event: it is paused"]);
+    project.ok(&["backfill", "by_file", "--from", "2027-01-01", "--to", "2027-01-02"]);
+    assert_eq!(
+        project.query("SELECT command FROM sys.audit ORDER BY id"),
+        [
+            "event ready",
+            "pause by_event",
+            "event ready",
+            "backfill by_file --from 2027-01-01 --to 2027-01-02"
+        ]
+    );
 }
 
 #[test]
@@ -202,4 +212,28 @@ fn old_runs_are_forgotten_with_their_logs() {
     eventually("the logs go", || !project.path(".deltachain/logs/1").exists());
     assert_eq!(project.query("SELECT id FROM sys.runs"), ["2"]);
     assert_eq!(project.ok(&["logs", "2"]), "command_1: hello\n");
+}
+
+#[test]
+fn a_client_that_outlives_the_daemon_leaves_its_runs_to_be_resumed() {
+    let project = chain("\n    - noop: true\n    - wait: {event: go}");
+    let daemon = project.daemon();
+    let run = project.spawn(&["run", "c"]);
+    eventually("the run waits", || project.http("GET /logs?run=1", "").1.contains("waiting for event"));
+    daemon.stop(Signal::KILL);
+    run.logs("the daemon is gone; it resumes run 1");
+    assert_eq!(run.wait(), Some(1));
+    let daemon = project.daemon();
+    project.ok(&["event", "go"]);
+    daemon.logs("chain=\"c\" status=success");
+}
+
+#[test]
+fn graph_and_schedule_answer_from_the_last_good_project() {
+    let project = Project::new("chains: {c: {schedule: 0 0 1 1 *, steps: [noop: true]}}");
+    let daemon = project.daemon();
+    project.write("deltachain.yaml", "chains: {c: [");
+    daemon.logs("ERROR");
+    assert_has(&project.ok(&["graph", "c", "--format", "dot"]), &["digraph", "noop_1"]);
+    assert_has(&project.ok(&["schedule", "c", "--from", "2030-06-01"]), &["2031-01-01"]);
 }

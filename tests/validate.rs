@@ -54,6 +54,11 @@ fn faults_are_named_with_the_way_out() {
         ("chains:\n  c:\n    steps: [noop: true]\n    steps: []", &["c.yaml:4:5", "repeated", "line 3"]),
         ("stores:\n  ORDERS: {}", &["c.yaml:2:3", "defined twice", "deltachain.yaml:5"]),
         ("stores:\n  files: {fields: {k: text}, key: [k]}", &["c.yaml:2:3", "`files`"]),
+        ("chains:\n  c:\n    description:\u{a0}x\n    steps: []", &["c.yaml:4:", "no-break space"]),
+        (
+            "chains:\n  c:\n    steps:\n      - command: |\n          cat <<'E'\n          ${date}\n          E",
+            &["c.yaml:4:", "<<E without quotes"],
+        ),
         ("chians: {}", &["did you mean `chains`?"]),
         ("cluster: {}", &["has no `cluster`"]),
         ("timezone: Berlin", &["c.yaml:1:1", "unknown time zone"]),

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use chains::{History, Library, Run};
+use chains::{History, Library, Run, RunId};
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
@@ -72,6 +72,28 @@ impl Session {
             Answer::Given(result) => result,
             Answer::Nobody => operation.perform(&*self.reader().await?).await,
         }
+    }
+
+    /// As [`Self::ask`], for work that a daemon has taken on. If the daemon is gone, its runs are left as
+    /// they are, for it to resume.
+    pub async fn ask_daemon<O: Operation>(&self, operation: O) -> Result<O::Reply> {
+        let home = self.home()?;
+        loop {
+            match socket::ask(&home.socket(), &operation).await {
+                Answer::Given(result) => return result,
+                Answer::Nobody if socket::is_served(&home.socket()).await => sleep(LOOK_AGAIN).await,
+                Answer::Nobody => return operation.perform(&*Host::open(home, Role::Reader)?).await,
+            }
+        }
+    }
+
+    /// For a command that watches a run: marks what a crashed command has left, but not a daemon's runs.
+    pub async fn check_on(&self, run: RunId) -> Result<()> {
+        let home = self.home()?;
+        if !Lock::holder(&home).starts_with("daemon ") {
+            return self.reader().await.map(drop);
+        }
+        if socket::is_served(&home.socket()).await { Ok(()) } else { Err(daemon_gone(run)) }
     }
 
     /// Performs an operation under the project's lock, be it this process's or another's.
@@ -155,6 +177,11 @@ impl Session {
         }
         drop((server, lock));
     }
+}
+
+pub fn daemon_gone(run: RunId) -> Failure {
+    Failure::failed(format!("the daemon is gone; it resumes run {run} when it starts again"))
+        .help("start `deltachain daemon` first: after a crash, another command marks the run as failed")
 }
 
 async fn end_leftovers(history: &History) -> Result<()> {

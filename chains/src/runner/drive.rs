@@ -88,7 +88,9 @@ fn record_ending(Scope { runner, job, .. }: &Scope, status: RunStatus, message: 
         return runner.history.write(end).map(drop);
     }
     let launch = Launch { date: Some(job.run.date), ..Launch::by(Cause::Chain) };
-    runner.admit(|tables| end(tables).and_then(|_| runner.triggered(tables, &trigger, &launch))).map(drop)
+    runner
+        .admit(|tables| end(tables).and_then(|_| Ok(runner.triggered(tables, &trigger, &launch)?.0)))
+        .map(drop)
 }
 
 async fn drive(scope: &Arc<Scope>, stop: &Signal) -> Result<(RunStatus, Option<String>)> {

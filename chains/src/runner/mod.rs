@@ -74,6 +74,13 @@ pub struct Progress {
     pub active: bool,
 }
 
+/// A chain that its trigger did not start.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct PassedOver {
+    pub chain: String,
+    pub reason: String,
+}
+
 pub struct Runner {
     history: Arc<History>,
     logs: PathBuf,
@@ -128,13 +135,16 @@ impl Runner {
     }
 
     /// Wakes the steps that wait for the event, and starts the chains that it triggers.
-    pub fn raise_event(self: &Arc<Self>, name: &str) -> Result<Vec<Run>> {
+    pub fn raise_event(self: &Arc<Self>, name: &str) -> Result<(Vec<Run>, Vec<PassedOver>)> {
+        let (trigger, mut passed_over) = (Trigger::Event(name.to_owned()), Vec::new());
         let runs = self.admit(|tables| {
             tables.raise_event(name)?;
-            self.triggered(tables, &Trigger::Event(name.to_owned()), &Launch::by(Cause::Event))
+            let jobs;
+            (jobs, passed_over) = self.triggered(tables, &trigger, &Launch::by(Cause::Event))?;
+            Ok(jobs)
         })?;
         self.events_raised.send_replace(());
-        Ok(runs)
+        Ok((runs, passed_over))
     }
 
     /// Starts a chain for new files, and notes all of `files` as seen with that. While the chain is
@@ -273,16 +283,24 @@ impl Runner {
         }
     }
 
-    fn triggered(&self, tables: &Tables, trigger: &Trigger, launch: &Launch) -> Result<Vec<Job>> {
-        let (library, mut jobs) = (self.library(), Vec::new());
+    fn triggered(
+        &self,
+        tables: &Tables,
+        trigger: &Trigger,
+        launch: &Launch,
+    ) -> Result<(Vec<Job>, Vec<PassedOver>)> {
+        let (library, mut jobs, mut passed_over) = (self.library(), Vec::new(), Vec::new());
         for chain in library.chains().iter().filter(|chain| chain.starts_on(trigger)) {
             let paused = tables.paused()?.contains(&chain.name.to_lowercase());
             match paused.then(|| "it is paused".to_owned()).or_else(|| self.no_room(chain, 1)) {
-                Some(reason) => tracing::warn!(chain = chain.name, "trigger passed over: {reason}"),
+                Some(reason) => {
+                    tracing::warn!(chain = chain.name, "trigger passed over: {reason}");
+                    passed_over.push(PassedOver { chain: chain.name.clone(), reason });
+                }
                 None => jobs.extend(Job::insert(tables, &library, chain, launch, None)?),
             }
         }
-        Ok(jobs)
+        Ok((jobs, passed_over))
     }
 
     pub(crate) fn history(&self) -> &History {

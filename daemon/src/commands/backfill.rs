@@ -61,7 +61,14 @@ impl Operation for Args {
             return Err(Failure::failed(format!("chain `{}` is not due for any of these dates", chain.name))
                 .help("`deltachain run CHAIN --date D` runs it for any date"));
         }
-        Started::by(host, || host.runner.start(&self.chain, &launches))
+        let started = Started::by(host, || host.runner.start(&self.chain, &launches))?;
+        let command = format!("backfill {} --from {} --to {}", chain.name, self.from, self.to);
+        super::by_hand::audit(
+            host,
+            command,
+            format!("started {}", plugins::counted(started.runs.len() as u64, "run")),
+        );
+        Ok(started)
     }
 }
 

@@ -1,6 +1,6 @@
 //! `event`
 
-use chains::Run;
+use chains::{PassedOver, Run};
 use serde::{Deserialize, Serialize};
 
 use crate::{failure::Result, host::Host, operation::Operation, output::Json, session::Session};
@@ -19,6 +19,24 @@ pub struct Args {
 pub struct Raised {
     event: String,
     runs: Vec<Run>,
+    passed_over: Vec<PassedOver>,
+}
+
+impl Raised {
+    fn text(&self) -> String {
+        let started = self.runs.iter().map(|run| format!("\nstarted run {} of {}", run.id, run.chain));
+        let passed_over = self
+            .passed_over
+            .iter()
+            .map(|PassedOver { chain, reason }| format!("\ndid not start {chain}: {reason}"));
+        let chains: String = started.chain(passed_over).collect();
+        let effect = if chains.is_empty() {
+            "; steps that wait for it go on, and it starts no chain"
+        } else {
+            &chains
+        };
+        format!("raised `{}`{effect}", self.event)
+    }
 }
 
 impl Operation for Args {
@@ -27,16 +45,15 @@ impl Operation for Args {
 
     async fn perform(self, host: &Host) -> Result<Raised> {
         host.project().warehouse()?;
-        Ok(Raised { runs: host.runner.raise_event(&self.name)?, event: self.name })
+        let (runs, passed_over) = host.runner.raise_event(&self.name)?;
+        let raised = Raised { event: self.name, runs, passed_over };
+        super::by_hand::audit(host, format!("event {}", raised.event), raised.text().replace('\n', "; "));
+        Ok(raised)
     }
 }
 
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
-        self.json.print(&session.call(self).await?, |Raised { event, runs }| {
-            let started: String =
-                runs.iter().map(|run| format!("\nstarted run {} of {}", run.id, run.chain)).collect();
-            format!("raised `{event}`{}", if runs.is_empty() { "; it starts no chain" } else { &started })
-        })
+        self.json.print(&session.call(self).await?, Raised::text)
     }
 }

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::cancel;
 use crate::{
     failure::{Failure, Kind, Result},
-    host::Host,
+    host::{Host, Role},
     operation::{Operation, RunRef},
     output::{self, Json, elapsed, step_name},
-    session::{Interrupts, Session},
+    session::{Interrupts, Session, daemon_gone},
 };
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -26,6 +26,8 @@ pub struct Started {
     pub warnings: Vec<String>,
     /// The length of the longest step id, to line output up by.
     pub width: usize,
+    /// Whether a daemon carries them out.
+    pub daemon: bool,
 }
 
 impl Started {
@@ -38,7 +40,13 @@ impl Started {
             format!("{}:{}: {}", problem.file, problem.line, problem.message)
         };
         let warnings = project.problems.iter().take(5).map(warning).collect();
-        Ok(Self { runs, mark, warnings, width: width.unwrap_or(0).min(MAX_ID_WIDTH) })
+        Ok(Self {
+            runs,
+            mark,
+            warnings,
+            width: width.unwrap_or(0).min(MAX_ID_WIDTH),
+            daemon: host.role == Role::Daemon,
+        })
     }
 }
 
@@ -91,7 +99,9 @@ async fn follow(session: &Session, started: &Started, json: Json) -> Result<()> 
     for run in &started.runs {
         let (mut mark, mut failed) = (started.mark, Vec::new());
         let run = loop {
-            let progress = session.call(Follow { run: run.id, mark }).await?;
+            let follow = Follow { run: run.id, mark };
+            let progress =
+                if started.daemon { session.ask_daemon(follow).await? } else { session.call(follow).await? };
             print(
                 progress
                     .steps
@@ -106,6 +116,11 @@ async fn follow(session: &Session, started: &Started, json: Json) -> Result<()> 
                 break progress.run;
             }
         };
+        if started.daemon && !run.status.has_ended() {
+            failures.push(daemon_gone(run.id));
+            ended.push(run);
+            break;
+        }
         let time = elapsed(run.started.or(run.ended), run.ended);
         print(format!("run {} of {} for {}: {} in {time}", run.id, run.chain, run.date, run.status));
         // The step whose message the run has taken over, and not one that was allowed to fail.

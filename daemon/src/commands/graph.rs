@@ -166,6 +166,6 @@ impl Args {
             Format::Mermaid => Graph::mermaid,
             Format::Dot => Graph::dot,
         };
-        self.json.print(&self.perform(&*session.reader().await?).await?, text)
+        self.json.print(&session.ask(self).await?, text)
     }
 }

@@ -9,11 +9,13 @@ use std::{
 };
 
 use chains::{History, Problem, RunId, StepRecord, log_path};
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::{
     failure::{Failure, Result},
-    operation::RunRef,
+    host::Host,
+    operation::{Operation, RunRef},
     output::{self, Json},
     session::Session,
 };
@@ -23,22 +25,48 @@ const LOOK_AGAIN: Duration = Duration::from_millis(200);
 const LOOKS_A_CHECK: u32 = 25;
 
 /// Print the logs of a run's steps, those of child chains included
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Args {
     /// A run's number, or `last`
     run: RunRef,
     step: Option<String>,
     /// Go on printing until the run has ended
     #[arg(short, long)]
+    #[serde(skip)]
     follow: bool,
     #[command(flatten)]
+    #[serde(skip)]
     json: Json,
+}
+
+impl Operation for Args {
+    const PATH: &str = "/logs";
+    const CHANGES: bool = false;
+    type Reply = Vec<Value>;
+
+    async fn perform(self, host: &Host) -> Result<Vec<Value>> {
+        let steps = self.chosen(&host.history, self.run.find(&host.history)?.id)?;
+        let mut entries = Vec::new();
+        for step in steps.iter().filter(|step| step.attempt > 0) {
+            let text = new_lines(&log_path(&host.home.logs(), step.run, &step.step), &mut HashMap::new())?;
+            entries.extend(text.lines().map(|line| entry(step, line)));
+        }
+        Ok(entries)
+    }
+}
+
+fn entry(step: &StepRecord, line: &str) -> Value {
+    json!({"run": step.run, "step": step.step, "line": line})
 }
 
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
         let host = session.reader().await?;
-        let (id, mut printed, mut all) = (self.run.find(&host.history)?.id, HashMap::new(), Vec::new());
+        if self.json.wanted() && !self.follow {
+            return self.json.print(&self.perform(&host).await?, |_| String::new());
+        }
+        let (id, mut printed) = (self.run.find(&host.history)?.id, HashMap::new());
         for look in 1.. {
             // Asked before the logs are read, so that their last lines are not missed.
             let run = host.history.run(id)?;
@@ -46,14 +74,14 @@ impl Args {
             for step in steps.iter().filter(|step| step.attempt > 0) {
                 let text = new_lines(&log_path(&host.home.logs(), step.run, &step.step), &mut printed)?;
                 for line in text.lines() {
-                    let entry = || json!({"run": step.run, "step": step.step, "line": line});
-                    match (self.json.wanted(), self.follow, &self.step) {
-                        (true, false, _) => all.push(entry()),
-                        (true, true, _) => writeln!(io::stdout(), "{}", entry()).map_err(Failure::output)?,
-                        (false, _, Some(_)) => {
+                    match (self.json.wanted(), &self.step) {
+                        (true, _) => {
+                            writeln!(io::stdout(), "{}", entry(step, line)).map_err(Failure::output)?
+                        }
+                        (false, Some(_)) => {
                             writeln!(io::stdout(), "{}", output::harmless(line)).map_err(Failure::output)?
                         }
-                        (false, _, None) => output::print(format!("{}: {line}", step.step))?,
+                        (false, None) => output::print(format!("{}: {line}", step.step))?,
                     }
                 }
             }
@@ -64,10 +92,10 @@ impl Args {
             }
             tokio::time::sleep(LOOK_AGAIN).await;
             if look % LOOKS_A_CHECK == 0 {
-                session.reader().await?;
+                session.check_on(id).await?;
             }
         }
-        if self.follow { Ok(()) } else { self.json.print(&all, |_| String::new()) }
+        Ok(())
     }
 
     fn chosen(&self, history: &History, run: RunId) -> Result<Vec<StepRecord>> {

@@ -95,6 +95,7 @@ pub fn routes() -> Routes {
         .operation::<follow::Follow>()
         .operation::<history::Args>()
         .operation::<show::Args>()
+        .operation::<logs::Args>()
         .operation::<graph::Args>()
         .operation::<schedule::Args>()
         .operation::<repair::Args>()

@@ -67,7 +67,7 @@ fn instant(text: &str, zone: Tz) -> Option<DateTime<Utc>> {
 
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
-        let (json, slots) = (self.json, self.perform(&*session.reader().await?).await?);
+        let (json, slots) = (self.json, session.ask(self).await?);
         if slots.is_empty() {
             output::note("the chain has no slots");
         }

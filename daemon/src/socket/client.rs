@@ -47,6 +47,12 @@ pub async fn ask<O: Operation>(socket: &Path, operation: &O) -> Answer<O::Reply>
     }
 }
 
+/// Whether a process listens on the socket, however slow it is to answer.
+pub async fn is_served(socket: &Path) -> bool {
+    let Ok(address) = Address::of(socket) else { return false };
+    UnixStream::connect(&address.path).await.is_ok()
+}
+
 /// A server that has answered once does not leave while the connection is open. Without this, a request
 /// that met a server on its way out could not be told from one that was carried out.
 async fn greet(socket: &Path) -> Result<Connection, Trouble> {

@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub use client::{Answer, ask};
+pub use client::{Answer, ask, is_served};
 pub use routes::Routes;
 pub use server::Server;
 

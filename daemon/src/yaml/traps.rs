@@ -64,11 +64,24 @@ pub fn quote(value: &str) -> (String, Problem) {
     (quoted, problem)
 }
 
+/// Where YAML needs a space: in the indentation, or after a `-` or `:`.
+fn has_no_break_space(line: &str) -> bool {
+    line.match_indices(['\u{a0}', '\u{202f}'])
+        .any(|(at, _)| line[..at].ends_with(':') || line[..at].trim_matches([' ', '-']).is_empty())
+}
+
 /// Puts an error of the parser in users' words.
 pub fn explain(text: &str, at: usize, message: &str) -> Problem {
     let start = text[..text.floor_char_boundary(at)].rfind('\n').map_or(0, |end| end + 1);
     let line = text[start..].lines().next().unwrap_or_default();
-    let (message, help) = if line[..line.len() - line.trim_start().len()].contains('\t') {
+    // The parser stumbles over a key with such a space only on the line after it.
+    let above = text[..start].lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
+    let (message, help) = if [line, above].into_iter().any(has_no_break_space) {
+        (
+            "this line or the one above has a no-break space, which YAML takes for a letter",
+            "type a plain space in its place; such spaces come with text copied from web pages and mails",
+        )
+    } else if line[..line.len() - line.trim_start().len()].contains('\t') {
         ("this line is indented with a tab", "YAML takes only spaces there")
     } else if message.contains("recursion limit") {
         ("the file is nested more than 128 levels deep", "flatten it")
