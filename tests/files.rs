@@ -113,3 +113,19 @@ fn nothing_is_computed_from_a_value_that_was_left_out() {
     assert_has(&project.fails(1, &["run", "nightly"]), &["unchanged value"]);
     assert_eq!(project.query("SELECT * FROM orders"), ["2,1,TWO"]);
 }
+
+#[test]
+fn a_filter_that_comes_back_loads_no_row_twice() {
+    let project = Project::new(
+        "sources:
+  rows: {file: 'inbox/*', delta: additive, fields: {k: text, v: int}}
+chains:
+  a: {steps: [{load: rows, filter: {k: a}}]}
+  b: {steps: [{load: rows, filter: {k: b}}]}
+  all: {steps: [load: rows]}
+",
+    );
+    project.deliver("1.csv", "k,v\na,1\nb,2\n").run("a").run("b").run("a");
+    assert_has(&project.fails(1, &["run", "all"]), &["inbox/1.csv", "filter overlaps"]);
+    assert_eq!(project.query("SELECT k, v FROM psa.rows ORDER BY k"), ["a,1", "b,2"]);
+}

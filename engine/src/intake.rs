@@ -70,11 +70,8 @@ pub fn peek<'a>(context: Context<'a>, table: &'a Table) -> Result<Vec<RecordBatc
 
 impl<'a> Loading<'a> {
     pub fn new(context: Context<'a>, table: &'a Table, sink: Sink<'a>, selection: Selection) -> Self {
-        // The text that users see leaves out the end of a long list, so a digest tells two such apart.
-        let digest =
-            twox_hash::XxHash3_128::oneshot(&serde_json::to_vec(&selection).unwrap_or_default()) as u64;
-        let selection_text =
-            if selection.is_everything() { String::new() } else { format!("{selection} #{digest:x}") };
+        let saved = serde_json::to_string(&selection).ok();
+        let selection_text = saved.filter(|_| !selection.is_everything()).unwrap_or_default();
         let (last_delivery, marks, notes, stretches, requests, batches, rows) = Default::default();
         Self {
             context,
@@ -138,6 +135,10 @@ impl Intake for Loading<'_> {
 
     fn selection(&self) -> &str {
         &self.selection_text
+    }
+
+    fn overlaps(&self, selection: &str) -> bool {
+        self.selection.overlaps(&serde_json::from_str(selection).unwrap_or_default())
     }
 
     fn takes_faults(&self) -> bool {

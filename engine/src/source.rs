@@ -25,8 +25,11 @@ pub trait Source: Send + Sync {
 pub trait Intake: Send + Sync {
     fn variables(&self) -> &dyn Variables;
 
-    /// The load's resolved filter as text, empty if it has none. The engine applies it to the rows.
+    /// The load's resolved filter in a form to keep, empty if it has none. The engine applies it to the rows.
     fn selection(&self) -> &str;
+
+    /// Whether a row could pass both this load's filter and the `selection` of an earlier one.
+    fn overlaps(&self, selection: &str) -> bool;
 
     /// Whether every DTP of the source has an error stack, so that unreadable rows can be passed on.
     fn takes_faults(&self) -> bool;

@@ -39,7 +39,10 @@ impl Flaw {
             Self::Serial => format!(
                 "{text} seems to be a spreadsheet's day number; format the column as dates before saving"
             ),
-            Self::NoSuchDay => format!("{text} is not a day of the calendar"),
+            Self::NoSuchDay => format!(
+                "{text} is not a day of the calendar; if it is written in another order or as a count, \
+                 give the field a `format` such as \"%m.%d.%Y\" or `epoch_s`"
+            ),
             Self::ShortYear => {
                 format!("{text} has no four-digit year; give the field a `format` such as \"%d.%m.%y\"")
             }

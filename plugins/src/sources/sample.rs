@@ -45,6 +45,12 @@ impl Sample {
         near.filter_map(|hash| self.0.binary_search(hash).ok()).fold(0, |seen, place| seen | 1 << place)
     }
 
+    /// Whether its delivery could have every row of the one that `part` was taken from.
+    pub fn may_include(&self, part: &Self) -> bool {
+        let is_in_reach = |hash: &&u32| self.0.get(SAMPLE_ROWS - 1).is_none_or(|greatest| *hash <= greatest);
+        part.0.iter().take_while(is_in_reach).all(|hash| self.0.binary_search(hash).is_ok())
+    }
+
     pub fn is_mostly(&self, repeats: Repeats) -> bool {
         repeats.count_ones() as usize * 2 > self.0.len()
     }

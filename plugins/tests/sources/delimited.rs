@@ -197,3 +197,36 @@ fn settings_that_cannot_work_are_refused() {
         assert!(problem.message.contains(words), "{problem}");
     }
 }
+
+#[test]
+fn quotes_are_text_in_a_framed_list() {
+    let rows = "|\"x |1 |   |\n|y\" |2 |\"z\"|\n";
+    assert_eq!(read(ABC, "f.txt", format!("-----\n|a |b |c |\n{rows}")), ["\"x|1|NULL", "y\"|2|\"z\""]);
+    assert_eq!(read(ABC, "f.txt", "a|b|c\n\"x|y\"|1|\n"), ["x|y|1|NULL"]);
+}
+
+#[test]
+fn a_subtotal_in_a_framed_list_is_a_bad_row() {
+    for total in ["|*|1||", "|** |1|EUR|", "|* x|1||"] {
+        let list = format!("|a|b|c|\n|*x|1||\n{total}\n|y|2||\n");
+        Inbox::new("", ABC).put("f.txt", list).refuses(&["line 3", "marks a row of totals"]);
+    }
+}
+
+#[test]
+fn titles_may_come_again_on_each_page() {
+    let page =
+        |number| format!("Stock   Page {number}\n-------\n|a|b|c|\n|-----|\n|x|{number}|y|\n-------\n");
+    for gap in ["\x0c", "\x0c\n", ""] {
+        assert_eq!(read(ABC, "f.txt", [page(9), page(10)].join(gap)), ["x|9|y", "x|10|y"]);
+    }
+    Inbox::new("", ABC).put("f.txt", page(1) + "Other\n").refuses(&["line 7", "1 cell for"]);
+    assert_eq!(read(ABC, "f.csv", "x,1,y\na,b,c\nx,2,y\n"), ["x|2|y"]);
+}
+
+#[test]
+fn a_comma_in_a_single_column_names_the_options() {
+    let file = "v\n1,5\n";
+    Inbox::new("", "v: float").put("f.csv", file).refuses(&["for 1 column,", "`decimal", "`separator`"]);
+    assert_eq!(Inbox::new("decimal: ','", "v: float").put("f.csv", file).load(), ["1.5"]);
+}

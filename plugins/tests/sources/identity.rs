@@ -195,3 +195,58 @@ fn a_delivery_can_be_repeated_while_its_rows_are_in_the_file() {
         assert_eq!(inbox.put("d.csv", content).source().can_repeat(&marks), can, "{content}");
     }
 }
+
+#[test]
+fn each_filter_remembers_what_it_has_loaded() {
+    let mut inbox = inbox("delta: additive");
+    let mut under = |selection: &str, content: &str| {
+        inbox.selection = selection.into();
+        inbox.put("d.csv", content).try_load().map(|rows| rows.len())
+    };
+    let (short, long) = ("k,v\na,1\nb,2\n", "k,v\na,1\nb,2\nc,3\n");
+    assert_eq!(["a", "b", "a"].map(|selection| under(selection, short)), [Ok(2), Ok(2), Ok(0)]);
+    assert_eq!(["a", "b", "a"].map(|selection| under(selection, long)), [Ok(1), Ok(1), Ok(0)]);
+    for (selection, content) in [("", long), ("ac", long), ("ac", "k,v\nb,2\na,1\n")] {
+        assert!(under(selection, content).unwrap_err().contains("filter overlaps"), "{selection}");
+    }
+    inbox.def = self::inbox("delta: additive\nduplicates: skip").def;
+    inbox.refuses(&["filter overlaps", "`duplicates: load`"]);
+    inbox.def = self::inbox("delta: additive\nduplicates: load").def;
+    assert_eq!(inbox.load().len(), 2);
+}
+
+#[test]
+fn a_file_that_was_renamed_and_has_grown_needs_a_decision() {
+    for (name, is_rotated) in [("b.csv", false), ("b.csv", true), ("0.csv", true)] {
+        let mut inbox = inbox("delta: additive");
+        inbox.put("a.csv", "k,v\na,1\nb,2\n").load();
+        fs::remove_file(inbox.path("a.csv")).unwrap();
+        if is_rotated {
+            inbox.put("a.csv", "k,v\n");
+        }
+        inbox.put(name, "k,v\na,1\nb,2\nc,3\n");
+        for _ in 0..2 {
+            inbox.refuses(&[&format!("{name} starts with all that inbox/a.csv had"), "its old rows"]);
+        }
+        assert_eq!(inbox.put(name, "k,v\nc,3\n").load(), ["c|3"]);
+    }
+    let mut inbox = inbox("delta: additive");
+    inbox.put("1.csv", "k,v\na,1\n").load();
+    assert_eq!(inbox.put("2.csv", "k,v\na,1\nb,2\n").load().len(), 2, "the first file is still there");
+}
+
+#[test]
+fn content_that_comes_back_needs_a_decision_where_rows_add_up() {
+    for (between, last) in [("k,v\n", "k,v\na,1\nb,2\n"), ("k,v\nz,9\n", "k,v\na,1\n")] {
+        let returned = |settings| {
+            let mut inbox = inbox(settings);
+            inbox.put("d.csv", "k,v\na,1\n").load();
+            inbox.put("d.csv", between).load();
+            inbox.put("d.csv", last);
+            inbox
+        };
+        returned("delta: new").refuses(&["d.csv starts with all that inbox/d.csv had", "duplicates"]);
+        assert_eq!(returned("delta: new\nduplicates: load").load()[0], "a|1");
+        assert_eq!(returned("delta: after").load()[0], "a|1");
+    }
+}

@@ -164,6 +164,13 @@ impl Intake for Inbox {
         &self.selection
     }
 
+    /// Here a selection is the letters that it lets through.
+    fn overlaps(&self, other: &str) -> bool {
+        self.selection.is_empty()
+            || other.is_empty()
+            || other.contains(|letter| self.selection.contains(letter))
+    }
+
     fn takes_faults(&self) -> bool {
         self.takes_faults
     }

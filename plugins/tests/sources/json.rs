@@ -94,3 +94,12 @@ fn debezium_values_are_decoded_by_the_schema_or_by_their_size() {
     Inbox::new("", fields).put("f.json", event("\"z8c=\"", "0")).refuses(&["decimal.handling.mode"]);
     Inbox::new("", fields).put("f.json", event("1", "100000000000000")).refuses(&["epoch_us"]);
 }
+
+#[test]
+fn an_empty_file_is_not_a_whole_state() {
+    for file in ["", "\n"] {
+        Inbox::new("", FIELDS).put("f.jsonl", file).refuses(&["f.jsonl is empty", "`[]`"]);
+        assert!(Inbox::new("delta: after", FIELDS).put("f.jsonl", file).load().is_empty());
+    }
+    assert!(read(FIELDS, "f.jsonl", "[]").is_empty());
+}

@@ -92,6 +92,8 @@ fn a_cell_that_cannot_be_read_exactly_is_a_bad_row() {
         ("bool", "2", "true or false"),
         ("date", "20270230", "not a day"),
         ("date", "01.31.2027", "not a day"),
+        ("date", "04.13.2027", "`format`"),
+        ("timestamp", "1800000000", "`epoch_s`"),
         ("date", "2100-02-29", "not a day"),
         ("date", "2027-00-01", "not a day"),
         ("date", "31.01.27", "`format`"),

@@ -101,13 +101,20 @@ impl Input {
 
     /// The digests of the content's first `prefix` bytes, and of all of it.
     pub fn digests(&self, prefix: u64) -> Result<[Digest; 2]> {
+        let digests = self.digests_at([prefix, u64::MAX])?;
+        Ok([digests[0].clone(), digests[1].clone()])
+    }
+
+    /// The digests of the content up to each of some rising `ends`.
+    pub fn digests_at(&self, ends: impl IntoIterator<Item = u64>) -> Result<Vec<Digest>> {
         let mut content = self.open()?;
-        let mut up_to = |bytes| {
+        let up_to = |end: u64| {
+            let bytes = end - content.bytes;
             let mut part = BufReader::with_capacity(1 << 17, content.by_ref().take(bytes));
             io::copy(&mut part, &mut io::sink()).map_err(|cause| self.unreadable(cause))?;
             Ok(content.digest())
         };
-        self.steady(up_to(prefix).and_then(|prefix| Ok([prefix, up_to(u64::MAX)?])))
+        self.steady(ends.into_iter().map(up_to).collect())
     }
 
     /// The outcome of a read, unless the file has changed since it was listed.

@@ -1,9 +1,10 @@
 //! What a source remembers of the files that it has loaded, and what that says of a file today.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use engine::Result;
+use engine::{Result, source::Intake};
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
 
 use super::{
     formats::{Loaded, Settled},
@@ -14,11 +15,11 @@ use crate::sources::sample::Sample;
 
 pub type Marks = BTreeMap<String, String>;
 
-/// Followed by a name: a [`Known`].
+/// Followed by a scope and a name: a [`Known`].
 const FILE: &str = "file:";
 /// Followed by a name: a stamp, and the content that it proves. This holds whatever is undone.
 const SEEN: &str = "seen:";
-/// Followed by a hash: the name that had this content before it got another.
+/// Followed by a scope and a hash: the name that had this content before it got another, and its [`Known`].
 const WAS: &str = "was:";
 
 /// A file as it was at its last load.
@@ -59,24 +60,84 @@ pub struct Memory {
     files: HashMap<String, Known>,
     /// The names that have had each content with rows.
     names: HashMap<String, Vec<String>>,
+    /// Where rows add up: what was loaded and is no longer under its name, or came under another
+    /// filter that overlaps this one.
+    past: Vec<(String, Known)>,
+    /// The last load of each name under such another filter.
+    overlapping: HashMap<String, Known>,
+    /// Where rows add up, each filter has marks of its own, so that none forgets what it has loaded.
+    scope: String,
+    adds_up: bool,
     pub turn: u64,
 }
 
 pub fn files(marks: &Marks) -> impl Iterator<Item = (&str, Known)> {
-    marks.iter().filter_map(|(key, mark)| Some((key.strip_prefix(FILE)?, serde_json::from_str(mark).ok()?)))
+    marks.iter().filter_map(|(key, mark)| {
+        let (_scope, name) = key.strip_prefix(FILE)?.split_once(':')?;
+        Some((name, serde_json::from_str(mark).ok()?))
+    })
 }
 
 impl Memory {
-    pub fn new(marks: &Marks) -> Self {
-        let mut memory = Self { files: HashMap::new(), names: HashMap::new(), turn: 0 };
-        for (hash, name) in marks.iter().filter_map(|(key, name)| Some((key.strip_prefix(WAS)?, name))) {
-            memory.names.entry(hash.to_owned()).or_default().push(name.clone());
+    pub fn new(intake: &dyn Intake, adds_up: bool) -> Self {
+        let (marks, selection) = (intake.marks(), intake.selection());
+        let scope = match adds_up && !selection.is_empty() {
+            true => format!("{:032x}:", XxHash3_128::oneshot(selection.as_bytes())),
+            false => ":".to_owned(),
+        };
+        let (by_name, names, past, overlapping) = Default::default();
+        let mut memory = Self { files: by_name, names, past, overlapping, scope, adds_up, turn: 0 };
+        let is_own = |known: &Known| !adds_up || known.selection == selection;
+        let matters = |known: &Known| is_own(known) || intake.overlaps(&known.selection);
+
+        let former = marks.iter().filter(|(key, _)| key.starts_with(WAS));
+        let former = former.filter_map(|(_, mark)| serde_json::from_str::<(String, Known)>(mark).ok());
+        for (name, known) in former.filter(|(_, known)| matters(known)) {
+            memory.names.entry(known.extent.digest.hash.clone()).or_default().push(name.clone());
+            memory.past.extend(adds_up.then_some((name, known)));
         }
-        for (name, known) in files(marks) {
-            memory.turn = memory.turn.max(known.turn + 1);
-            memory.learn(name, known);
+        let mut latest: Vec<_> = files(marks).collect();
+        latest.sort_by_key(|(_, known)| known.turn);
+        for (name, known) in latest {
+            memory.turn = known.turn + 1;
+            if is_own(&known) {
+                memory.learn(name, known);
+            } else if known.rows > 0 && matters(&known) {
+                memory.overlapping.insert(name.to_owned(), known.clone());
+                memory.past.push((name.to_owned(), known));
+            }
         }
         memory
+    }
+
+    /// Takes note that only the files of these names still hold what was loaded from them.
+    pub fn only_these_stay(&mut self, names: &HashSet<&str>) {
+        let has_left = |(name, known): &(&String, &Known)| {
+            self.adds_up && known.rows > 0 && !names.contains(name.as_str())
+        };
+        self.past
+            .extend(self.files.iter().filter(has_left).map(|(name, known)| (name.clone(), known.clone())));
+    }
+
+    /// The longest past content that `input`, which was read as `now`, starts with.
+    pub fn past_start(&self, input: &Input, now: &Known) -> Result<Option<&(String, Known)>> {
+        let length = |known: &Known| known.extent.digest.bytes;
+        // The samples rule out nearly all, so that a file is seldom opened for this.
+        let may_start = |old: &Known| length(old) <= length(now) && now.sample.may_include(&old.sample);
+        let mut candidates: Vec<_> = self.past.iter().filter(|(_, old)| may_start(old)).collect();
+        if candidates.is_empty() {
+            return Ok(None);
+        }
+        candidates.sort_by_key(|(_, old)| length(old));
+        let starts = input.digests_at(candidates.iter().map(|(_, old)| length(old)))?;
+        let found = candidates.into_iter().zip(starts).rfind(|((_, old), start)| old.extent.digest == *start);
+        Ok(found.map(|(past, _)| past))
+    }
+
+    /// The last load of `name` whose rows a load of it could repeat.
+    pub fn last_load(&self, name: &str) -> Option<&Known> {
+        let others = self.overlapping.get(name);
+        self.of(name).into_iter().chain(others).max_by_key(|known| known.turn)
     }
 
     pub fn of(&self, name: &str) -> Option<&Known> {
@@ -98,10 +159,14 @@ impl Memory {
 
     /// The marks that say that `name` is now as `known` has it.
     pub fn marks(&self, name: &str, known: &Known, keeps_old_content: bool) -> Result<Marks> {
-        let mut marks = Marks::from([(format!("{FILE}{name}"), serde_json::to_string(known)?)]);
+        let scope = &self.scope;
+        let mut marks = Marks::from([(format!("{FILE}{scope}{name}"), serde_json::to_string(known)?)]);
         let old = self.of(name).filter(|old| old.rows > 0 && old.extent.digest != known.extent.digest);
         if let Some(old) = old.filter(|_| keeps_old_content) {
-            marks.insert(format!("{WAS}{}", old.extent.digest.hash), name.to_owned());
+            marks.insert(
+                format!("{WAS}{scope}{}", old.extent.digest.hash),
+                serde_json::to_string(&(name, old))?,
+            );
         }
         Ok(marks)
     }

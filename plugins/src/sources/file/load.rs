@@ -44,9 +44,14 @@ struct Read {
     notes: Vec<String>,
 }
 
+/// Only where rows add up does it harm to load them again.
+fn adds_up(shape: &Shape) -> bool {
+    matches!(shape.process, DeltaProcess::New | DeltaProcess::Additive | DeltaProcess::BeforeAfter)
+}
+
 impl<'a> Load<'a> {
     pub fn new(def: &'a SourceDef, shape: &'a Shape, intake: &'a mut dyn Intake) -> Self {
-        let memory = Memory::new(intake.marks());
+        let memory = Memory::new(&*intake, adds_up(shape));
         Self { def, shape, intake, memory, noted: HashSet::new(), has_delivered: false }
     }
 
@@ -67,6 +72,14 @@ impl<'a> Load<'a> {
                 }
             }
         }
+        if new.is_empty() {
+            return failure;
+        }
+        let mut staying: HashSet<_> = files.iter().map(|input| &*input.name).collect();
+        for (rewritten, _) in new.iter().filter(|(_, has_grown)| !has_grown) {
+            staying.remove(&*rewritten.name);
+        }
+        self.memory.only_these_stay(&staying);
         self.refuse_mixed_snapshots(new.iter().map(|(input, _)| &*input.name))?;
 
         let is_small = |input: &Input| input.likely_bytes() <= BLOCK_BYTES as u64;
@@ -99,6 +112,7 @@ impl<'a> Load<'a> {
         if !is_new {
             return Ok(());
         }
+        self.memory.only_these_stay(&files.iter().map(|input| &*input.name).collect());
         let mut whole =
             Delivery { file: Some(name), stretches: Vec::new(), marks: [(PARTS.into(), names)].into() };
         for input in files {
@@ -145,17 +159,11 @@ impl<'a> Load<'a> {
     /// Reads a file or, given what is known of it and an extent that it starts with, the rest.
     fn read(&self, input: &Input, after: Option<(&Known, &Extent)>) -> Result<Read> {
         let selection = self.intake.selection().to_owned();
-        // Only where rows add up does it harm to load them again.
-        let adds_up = matches!(
-            self.shape.process,
-            DeltaProcess::New | DeltaProcess::Additive | DeltaProcess::BeforeAfter
-        );
-        let (none, old) =
-            (Sample::default(), self.memory.of(&input.name).filter(|old| old.selection == selection));
+        let (none, old) = (Sample::default(), self.memory.last_load(&input.name));
         let earlier = old.map_or(&none, |old| &old.sample);
         let loaded: Option<Loaded<'_>> = after.and_then(|(old, extent)| old.up_to(extent));
         let reader = Reader { def: self.def, shape: self.shape, intake: &*self.intake };
-        let (outcome, spellings) = reader.read(input, loaded, adds_up.then_some(earlier))?;
+        let (outcome, spellings) = reader.read(input, loaded, adds_up(self.shape).then_some(earlier))?;
 
         let (tally, mut notes) = (outcome.tally, outcome.notes);
         if tally.faults > 0 {
@@ -187,20 +195,39 @@ impl<'a> Load<'a> {
     /// Whether to load a file, given that it may be a second copy of an earlier delivery.
     fn admit(&self, input: &Input, read: &Read) -> Result<bool> {
         let name = &input.name;
-        let suspicion = match self.memory.twin(name, &read.known.extent.digest) {
-            _ if self.is_full() => return Ok(true),
-            Some(twin) => format!("{name} has the same content as {twin}, which was loaded before"),
-            None if read.repeats_old_rows => {
-                format!("{name} repeats most of the rows that {name} had at its last load")
+        if self.is_full() {
+            return Ok(true);
+        }
+        let twin = self.memory.twin(name, &read.known.extent.digest);
+        let (suspicion, old) = match (twin, self.memory.past_start(input, &read.known)?) {
+            (Some(twin), _) => {
+                (format!("{name} has the same content as {twin}, which was loaded before"), None)
             }
-            None => return Ok(true),
+            (_, Some((other, old))) => {
+                (format!("{name} starts with all that {other} had at an earlier load"), Some(old))
+            }
+            _ if read.repeats_old_rows => (
+                format!("{name} repeats most of the rows that {name} had at its last load"),
+                self.memory.last_load(name),
+            ),
+            _ => return Ok(true),
         };
+        // To skip such a file would lose the rows that only this filter selects.
+        if old.is_some_and(|old| old.selection != read.known.selection)
+            && self.def.duplicates != Some(Duplicates::Load)
+        {
+            return Err(Error::refused(
+                format!("{suspicion}, whose filter overlaps this one, so rows could be loaded twice"),
+                "use the same filter or one that shares no row with it; otherwise remove the file, or give the \
+                 source `duplicates: load`",
+            ));
+        }
         let Some(choice) = self.def.duplicates else {
             return Err(Error::refused(
                 format!("{suspicion}, so its rows would be loaded twice"),
                 format!(
                     "if it corrects an earlier request, use `deltachain replace-request ID {name}`; otherwise \
-                     remove it, or give the source `duplicates: skip` or `duplicates: load`"
+                     remove it or its old rows, or give the source `duplicates: skip` or `duplicates: load`"
                 ),
             ));
         };

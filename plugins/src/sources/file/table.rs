@@ -1,6 +1,6 @@
 //! What tables made for people have besides their rows, in text files and workbooks alike.
 
-use engine::{Error, Result};
+use engine::{Error, Result, convert::quoted};
 
 use super::reading::{Outcome, Reading};
 use crate::sources::{
@@ -70,6 +70,22 @@ pub fn refuse_totals(grid: &mut Grid<'_>, shape: &Shape, places: &[Option<usize>
     if is_label && !kinds.is_empty() && kinds.iter().all(|is_number| *is_number) {
         let flaw =
             format!("`{}` looks like a row of totals; remove it or, if it is data, move it up", text(first));
+        grid.flaws.push((row, flaw));
+    }
+}
+
+/// Makes the grid's last row a bad one if it has a number and starts with the stars by which a list
+/// marks its totals. These may stand anywhere, and keep the texts that their rows have in common.
+pub fn refuse_subtotal(grid: &mut Grid<'_>, shape: &Shape, places: &[Option<usize>]) {
+    let Some(row) = grid.rows.len().checked_sub(1) else { return };
+    let text = |place| grid.text_of(grid.span(row, place));
+    let Some(label) = (0..grid.width).map(|place| text(Some(place))).find(|text| !text.is_empty()) else {
+        return;
+    };
+    let is_marked = label.bytes().take_while(|byte| *byte != b' ').all(|byte| byte == b'*');
+    let mut fields = shape.fields.values().zip(places);
+    if is_marked && fields.any(|(field, at)| field.field_type.is_number() && !text(*at).is_empty()) {
+        let flaw = format!("{} marks a row of totals; save the list without its totals", quoted(label));
         grid.flaws.push((row, flaw));
     }
 }

@@ -18,6 +18,22 @@ pub struct Dialect {
     pub body: usize,
     /// The header as it is written, since lists repeat it on each page.
     pub heading: Option<String>,
+    /// The [`wording`] of each line above the header, which lists repeat as well.
+    titles: Vec<String>,
+    /// Whether each row stands between two pipes. Such a list has no quoting, and may have subtotals.
+    pub is_framed: bool,
+}
+
+impl Dialect {
+    #[cold]
+    pub fn is_title(&self, line: &str) -> bool {
+        self.titles.iter().any(|title| title.chars().eq(wording(line)))
+    }
+}
+
+/// A title without what differs from page to page: its numbers, and the blanks that align them.
+fn wording(line: &str) -> impl Iterator<Item = char> {
+    line.chars().filter(|letter| !letter.is_ascii_digit() && !letter.is_whitespace())
 }
 
 /// `None` if `head` has nothing but empty lines.
@@ -32,13 +48,19 @@ pub fn find(head: &str, reading: &Reading<'_>) -> Option<Header<Dialect>> {
         None => (if comma_last { b";\t|," } else { b",;\t|" }).to_vec(),
     };
     let mut lines = line_starts(head).zip(1..).take(HEADER_LINES).filter(|(start, _)| {
-        let first = head[*start..].split(['\n', '\r']).next().unwrap_or_default();
+        let first = first_line(&head[*start..]);
         let is_hint = *start == 0 && first.len() == 5 && first.starts_with("sep=");
         !(is_hint || is_rule(first) || first.trim().is_empty())
     });
     let candidate = |(start, line): (usize, u64), separator| {
         let mut grid = Grid::new(&head[start..], MAX_COLUMNS + 1);
-        let mut splitter = Splitter::new(grid.text, separator, line);
+        let mut above = head[..start].split(['\n', '\r']);
+        let first = first_line(grid.text).trim_ascii();
+        let is_framed = separator == b'|'
+            && first.starts_with('|')
+            && first.ends_with('|')
+            && if has_header { !first.contains("|\"") } else { above.any(is_rule) };
+        let mut splitter = Splitter::new(grid.text, separator, is_framed, line);
         let record = splitter.record(&mut grid).ok()??;
         let (placing, body, heading) = if has_header {
             let names: Vec<_> = grid.open_row().iter().map(|span| grid.text_of(*span).to_owned()).collect();
@@ -48,15 +70,27 @@ pub fn find(head: &str, reading: &Reading<'_>) -> Option<Header<Dialect>> {
         } else {
             (shape.by_position(grid.open_row().len()), start, None)
         };
-        Some(Header { line, placing, found: Dialect { separator, body, heading } })
+        Some(Header {
+            line,
+            placing,
+            found: Dialect { separator, body, heading, titles: Vec::new(), is_framed },
+        })
     };
     let candidates = |line| separators.iter().filter_map(move |separator| candidate(line, *separator));
     if has_header {
-        return best_header(shape, lines.flat_map(candidates));
+        let mut header = best_header(shape, lines.flat_map(candidates))?;
+        let above = line_starts(head).take(header.line as usize - 1).map(|start| first_line(&head[start..]));
+        let titles = above.filter(|line| line.contains(char::is_alphabetic));
+        header.found.titles = titles.map(|line| wording(line).collect()).collect();
+        return Some(header);
     }
     let mut first: Vec<_> = candidates(lines.next()?).collect();
     first.sort_by_key(|header| (std::cmp::Reverse(header.placing.found()), header.placing.names.len() == 1));
     first.into_iter().next()
+}
+
+fn first_line(text: &str) -> &str {
+    &text[..memchr::memchr2(b'\n', b'\r', text.as_bytes()).unwrap_or(text.len())]
 }
 
 fn line_starts(text: &str) -> impl Iterator<Item = usize> {
@@ -67,5 +101,6 @@ fn line_starts(text: &str) -> impl Iterator<Item = usize> {
 
 /// Whether a line is drawn with dashes, as above and below the headings of a list.
 pub fn is_rule(line: &str) -> bool {
-    line.bytes().all(|byte| b"-=+|,; \t".contains(&byte)) && (line.contains("---") || line.contains("==="))
+    line.bytes().all(|byte| b"-=+|,; \t\x0c".contains(&byte))
+        && (line.contains("---") || line.contains("==="))
 }

@@ -8,9 +8,9 @@ use engine::{DeltaProcess, Error, Result};
 use split::{Record, Splitter, Unclosed};
 
 use super::{
-    blocks::{Block, Blocks},
+    blocks::{Block, Blocks, last_line},
     reading::{Outcome, Reading},
-    table::{Header, refuse_totals},
+    table::{Header, refuse_subtotal, refuse_totals},
 };
 use crate::sources::{
     grid::{Grid, Row},
@@ -19,6 +19,8 @@ use crate::sources::{
 
 /// The end-of-file mark that DOS programs still write.
 const CONTROL_Z: u8 = 0x1a;
+/// Starts a new page of a list.
+const FORM_FEED: u8 = 0x0c;
 
 pub fn read(reading: &Reading<'_>) -> Result<Outcome> {
     let blocks = Blocks::open(reading)?;
@@ -28,8 +30,8 @@ pub fn read(reading: &Reading<'_>) -> Result<Outcome> {
     }
     let Some(header) = header else { return without_header(blocks, reading) };
     header.accept(reading)?;
-    let separator = header.found.separator;
-    let cut = |text: &[u8]| split::whole_records(text, separator);
+    let Dialect { separator, is_framed, .. } = header.found;
+    let cut = |text: &[u8]| if is_framed { last_line(text) } else { split::whole_records(text, separator) };
     let (tally, extent) = blocks.read(header.found.body, cut, |block, rows| parse(&header, &block, rows))?;
     let mut outcome = Outcome { tally, extent, presumes_point: separator == b',', notes: Vec::new() };
     header.note(reading, &mut outcome);
@@ -49,14 +51,15 @@ fn without_header(blocks: Blocks<'_>, reading: &Reading<'_>) -> Result<Outcome> 
     }
     let blank =
         |block: Block<'_>, _: &mut Rows<'_>| block.text.trim().is_empty().then_some(()).ok_or_else(refusal);
-    let (tally, extent) = blocks.read(0, super::blocks::last_line, blank)?;
+    let (tally, extent) = blocks.read(0, last_line, blank)?;
     Ok(Outcome { tally, extent, presumes_point: false, notes: vec!["is empty".into()] })
 }
 
 fn parse(header: &Header<Dialect>, block: &Block<'_>, rows: &mut Rows<'_>) -> Result<()> {
     let (pass, places) = (rows.pass, &header.placing.places);
     let mut grid = Grid::new(block.text, header.placing.names.len());
-    let mut splitter = Splitter::new(block.text, header.found.separator, block.line);
+    let Dialect { separator, is_framed, .. } = header.found;
+    let mut splitter = Splitter::new(block.text, separator, is_framed, block.line);
     loop {
         let record = match splitter.record(&mut grid) {
             Ok(Some(record)) => record,
@@ -74,8 +77,11 @@ fn parse(header: &Header<Dialect>, block: &Block<'_>, rows: &mut Rows<'_>) -> Re
             grid.drop_row();
             continue;
         }
-        let flaw = flaw(&record, grid.width);
+        let flaw = flaw(&record, grid.width, separator);
         grid.end_row(Row { line: record.line, range: record.range }, flaw);
+        if is_framed {
+            refuse_subtotal(&mut grid, pass.shape, places);
+        }
         if grid.is_full() && !(block.is_last && is_last_row(&block.text[splitter.at..])) {
             rows.take(&mut grid, places)?;
         }
@@ -91,30 +97,43 @@ fn is_last_row(rest: &str) -> bool {
     rest.len() < 4096 && !rest.bytes().any(|byte| byte.is_ascii_alphanumeric())
 }
 
-/// Whether a record is an empty row, a dashed rule or the header once more.
+/// Whether a record is an empty row, a dashed rule, or a title or the header once more.
 #[inline(always)]
 fn is_furniture(header: &Header<Dialect>, record: &Record, grid: &Grid<'_>) -> bool {
     let (text, separator) = (&grid.text[record.range.clone()], header.found.separator);
-    let is_filler = |byte: u8| byte == separator || matches!(byte, b' ' | b'\t' | b'"' | CONTROL_Z);
+    let is_filler =
+        |byte: u8| byte == separator || matches!(byte, b' ' | b'\t' | b'"' | CONTROL_Z | FORM_FEED);
+    let is_heading = |text| header.found.heading.as_deref() == Some(text);
     match text.bytes().find(|byte| !is_filler(*byte)) {
         None => grid.open_row().iter().all(|span| grid.text_of(*span).bytes().all(|byte| byte == CONTROL_Z)),
         // In a file of one column, dashes are a value, except right below the header.
         Some(b'-' | b'=' | b'+' | b'|') if dialect::is_rule(text) => {
             grid.width > 1 || record.line == header.line + 1
         }
-        Some(_) => header.found.heading.as_deref() == Some(text.strip_prefix('\u{feff}').unwrap_or(text)),
+        // What could be a row is never taken for a title.
+        Some(_) if record.cells != grid.width => header.found.is_title(text),
+        Some(_) if text.as_bytes()[0] == FORM_FEED => is_heading(&text[1..]) || header.found.is_title(text),
+        Some(_) => is_heading(text.strip_prefix('\u{feff}').unwrap_or(text)),
     }
 }
 
 #[inline(always)]
-fn flaw(record: &Record, width: usize) -> Option<String> {
+fn flaw(record: &Record, width: usize, separator: u8) -> Option<String> {
     if record.has_stray_quote {
         return Some("a quoted cell goes on after its closing quote; write a quote within it twice".into());
     }
-    (record.cells != width).then(|| {
-        let (cells, plural) = (record.cells, if record.cells == 1 { "" } else { "s" });
-        let hint =
-            if cells > width { "too many; a cell that holds the separator needs quotes" } else { "too few" };
-        format!("the row has {cells} cell{plural} for {width} columns, which is {hint}")
-    })
+    (record.cells != width).then(|| miscount(record.cells, width, separator))
+}
+
+#[cold]
+fn miscount(cells: usize, width: usize, separator: u8) -> String {
+    let hint = match separator {
+        _ if cells < width => "too few",
+        b',' if width == 1 => {
+            "too many; if the comma is part of the value, give the source `decimal: \",\"` or another `separator`"
+        }
+        _ => "too many; a cell that holds the separator needs quotes",
+    };
+    let plural = |count| if count == 1 { "" } else { "s" };
+    format!("the row has {cells} cell{} for {width} column{}, which is {hint}", plural(cells), plural(width))
 }

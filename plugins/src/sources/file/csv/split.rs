@@ -1,7 +1,7 @@
 //! Splits delimited text into records and cells.
 //!
 //! A quote opens a cell only at its start, after any spaces. Elsewhere it is a character, as in
-//! `5" disk`. Within a quoted cell two quotes stand for one.
+//! `5" disk`. Within a quoted cell two quotes stand for one. A framed list has no quoted cells.
 
 use std::ops::Range;
 
@@ -110,11 +110,12 @@ pub struct Splitter<'a> {
     /// Where the next record starts.
     pub at: usize,
     line: u64,
+    is_framed: bool,
 }
 
 impl<'a> Splitter<'a> {
-    pub fn new(text: &'a str, separator: u8, line: u64) -> Self {
-        Self { text, marks: Marks::new(text.as_bytes(), separator), at: 0, line }
+    pub fn new(text: &'a str, separator: u8, is_framed: bool, line: u64) -> Self {
+        Self { text, marks: Marks::new(text.as_bytes(), separator), at: 0, line, is_framed }
     }
 
     /// Adds the cells of the next record to the grid's open row, as far as it has room.
@@ -131,7 +132,7 @@ impl<'a> Splitter<'a> {
             let (mut mark, mut at) = self.marks.next();
             let mut span = Span::new(start..at, Kind::Padded);
             if mark == QUOTE {
-                if !opens(text, at, separator) {
+                if self.is_framed || !opens(text, at, separator) {
                     continue;
                 }
                 (span, mark, at) = self.quoted(at, grid, &mut record)?;

@@ -7,7 +7,7 @@ mod values;
 use std::ops::Range;
 
 use debezium::Events;
-use engine::{Error, Result};
+use engine::{DeltaProcess, Error, Result};
 use object::{Objects, Slots};
 use values::Next;
 
@@ -47,6 +47,7 @@ pub fn read(reading: &Reading<'_>) -> Result<Outcome> {
         _ => first.any(|row| row.is_ok_and(|row| debezium::is_event(&head[preamble..][row.range], shape))),
     };
 
+    let is_blank = start == head.len();
     let slots = Slots::new(shape);
     let cut = if layout == Layout::Lines { last_line } else { values::whole_values };
     let parse = |block: Block<'_>, rows: &mut Rows<'_>| {
@@ -58,6 +59,13 @@ pub fn read(reading: &Reading<'_>) -> Result<Outcome> {
     // An array cannot grow at its end, so it has no length to go on from.
     if layout == Layout::Array && extent.text_bytes.take() == Some(preamble as u64) {
         return Err(broken(reading.pass.place(1), "the array is never closed"));
+    }
+
+    if is_blank && tally.rows == 0 && shape.process == DeltaProcess::Full {
+        return Err(Error::refused(
+            format!("{} is empty, as after an export that failed", reading.input.name),
+            "have it sent again; a delivery without rows is written as `[]`",
+        ));
     }
 
     // An object may leave out what is NULL. A key that no object has is a missing column.
