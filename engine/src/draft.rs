@@ -74,6 +74,11 @@ impl<'a> Draft<'a> {
         self.publish(ledgers, report, |_| {})
     }
 
+    /// As [`Self::commit`], for a step that `sys.audit` lists as `command`.
+    pub fn commit_audited(self, ledgers: &[&Ledger], command: String, report: Report) -> Result<Report> {
+        self.publish(ledgers, report, |commit| commit.audited = Some(command))
+    }
+
     pub fn commit_undo(self, ledgers: &[&Ledger], undone: Vec<CommitId>, report: Report) -> Result<Report> {
         self.publish(ledgers, report, |commit| (commit.effect, commit.undone) = (Effect::Undo, undone))
     }

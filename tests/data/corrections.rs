@@ -160,6 +160,10 @@ fn rows_that_were_deleted_and_loaded_again_count_once() {
         "  purge:\n    steps: [{delete: s, filter: {v: {from: 2}}}, {dtp: up}]\n  load:\n",
     );
     assert_eq!(project.night("a,1 b,2 c,3").run("purge").rows("total"), "1,1");
+    assert_eq!(
+        project.query("SELECT who, command, result FROM sys.audit"),
+        ["run 2,delete s v: from 2,2 rows"]
+    );
     assert_eq!(project.night("b,2").rows("total"), "3,2");
     project.does(&format!("delete-request {}", project.request_ids("s")[1]));
     assert_eq!(project.run("nightly").rows("total"), "6,3");

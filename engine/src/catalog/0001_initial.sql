@@ -1,7 +1,7 @@
 CREATE TABLE commits (
     id      INTEGER PRIMARY KEY,
     at      TEXT NOT NULL,
-    -- A step's commit has a run and a key; a person's has a user and a command.
+    -- A step's commit has a run and a key; a person's has a user. One with a command is audited.
     run     INTEGER,
     step    TEXT UNIQUE,
     user    TEXT,

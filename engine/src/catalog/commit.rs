@@ -24,6 +24,8 @@ type Change = (RecordKey, Option<String>);
 pub struct NewCommit<'a> {
     pub actor: &'a Actor,
     pub effect: Effect,
+    /// What a step did, if `sys.audit` is to list it.
+    pub audited: Option<String>,
     pub report: &'a Report,
     pub changes: Vec<(ObjectId, Vec<Change>)>,
     pub fetched_from: Vec<ObjectId>,
@@ -40,6 +42,7 @@ impl<'a> NewCommit<'a> {
         Self {
             actor,
             effect: Effect::Change,
+            audited: None,
             report,
             changes,
             fetched_from,
@@ -88,7 +91,7 @@ impl Catalog {
 
 fn insert_commit(transaction: &Transaction<'_>, commit: &NewCommit<'_>) -> Result<CommitId> {
     let (run, step, user, command) = match commit.actor {
-        Actor::Step { run, key } => (Some(run), Some(key), None, None),
+        Actor::Step { run, key } => (Some(run), Some(key), None, commit.audited.as_ref()),
         Actor::Person { user, command } => (None, None, Some(user), Some(command)),
         Actor::Rehearsal | Actor::Onlooker => (None, None, None, None),
     };

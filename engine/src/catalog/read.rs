@@ -71,8 +71,8 @@ impl Reader {
         self.commits("id >= (SELECT min(id) FROM commits WHERE run = ?)", (run,))
     }
 
-    pub fn commits_by_hand(&self) -> Result<Vec<Commit>> {
-        self.commits("run IS NULL", ())
+    pub fn audited_commits(&self) -> Result<Vec<Commit>> {
+        self.commits("command IS NOT NULL", ())
     }
 
     fn commits(&self, condition: &str, params: impl Params) -> Result<Vec<Commit>> {

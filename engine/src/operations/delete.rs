@@ -37,7 +37,8 @@ impl Engine {
             report.changes = catch_up(&draft, &mut store)?;
             report.rows = report.changes.map_or(report.rows, |changes| changes.removed);
             store.request_mut(id).parts[0].count = report.rows;
-            draft.commit(&[&store], report)
+            let command = format!("delete {} {}", store.name, store.requests[&id].selection);
+            draft.commit_audited(&[&store], command.trim_end().to_owned(), report)
         })
     }
 }

@@ -19,6 +19,7 @@ use crate::{
     ids::{RequestId, RunId},
     ledger::{Ledger, Origin, Request, Status},
     problem::{Problem, Unknown},
+    report::{Report, counted},
     snapshot::Snapshot,
 };
 
@@ -107,12 +108,15 @@ fn requests_table(rows: &[RequestInfo]) -> Result<RecordBatch> {
 }
 
 fn audit_table(rows: &[Commit]) -> Result<RecordBatch> {
+    let result = |report: &Report| {
+        if report.notes.is_empty() { counted(report.rows, "row") } else { report.notes.join("; ") }
+    };
     Ok(RecordBatch::try_from_iter([
         ("id", integers(rows, |row| Some(row.id.0))),
         ("time", times(rows, |row| row.at)),
-        ("who", texts(rows, |row| row.user.clone())),
+        ("who", texts(rows, |row| row.user.clone().or_else(|| row.run.map(|run| format!("run {run}"))))),
         ("command", texts(rows, |row| row.command.clone())),
-        ("result", texts(rows, |row| Some(row.report.notes.join("; ")))),
+        ("result", texts(rows, |row| Some(result(&row.report)))),
     ])?)
 }
 
@@ -128,7 +132,7 @@ impl Planner<'_> {
                 requests_table(&requests.into_iter().sorted_by_key(|request| request.id).collect_vec())?
             }
             ("audit", None) => audit_table(&[])?,
-            ("audit", Some(snapshot)) => audit_table(&snapshot.catalog().commits_by_hand()?)?,
+            ("audit", Some(snapshot)) => audit_table(&snapshot.catalog().audited_commits()?)?,
             _ => self.context.host.system_table(name)?.ok_or_else(|| {
                 Problem::new(format!("there is no table `sys.{name}`"))
                     .unknown(Unknown::new(name, ["runs", "steps", "requests", "audit"]))

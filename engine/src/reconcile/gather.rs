@@ -5,7 +5,6 @@ use datafusion::arrow::{
     buffer::BooleanBuffer,
     compute::{concat_batches, filter_record_batch},
 };
-use hashbrown::HashTable;
 use itertools::Itertools;
 use rayon::prelude::*;
 
@@ -16,7 +15,7 @@ use super::{
 use crate::{
     error::Result,
     fold::{RowOrder, hashes},
-    storage::{BATCH_ROWS, positions_where, shed},
+    storage::{BATCH_ROWS, shed},
     table::{batch, schema},
 };
 
@@ -30,6 +29,33 @@ pub struct Slice {
     pub hashes: Vec<u64>,
     /// How many rows the input has in the range, whether they take part or not.
     pub in_range: usize,
+}
+
+/// A Bloom filter over the hashes of the leading keys. It lets about one other key in a thousand
+/// through, which is told apart once the rows are grouped.
+struct Sieve(Vec<u64>);
+
+impl Sieve {
+    fn of(slices: &[Slice]) -> Self {
+        let keys: usize = slices.iter().map(|slice| slice.hashes.len()).sum();
+        let mut sieve = Self(vec![0; keys.div_ceil(2).next_power_of_two()]);
+        for &hash in slices.iter().flat_map(|slice| &slice.hashes) {
+            let (word, bits) = sieve.place(hash);
+            sieve.0[word] |= bits;
+        }
+        sieve
+    }
+
+    /// Four bits of one word, so that a probe touches memory once.
+    fn place(&self, hash: u64) -> (usize, u64) {
+        let bits = [40, 46, 52, 58].iter().fold(0, |bits, shift| bits | 1 << (hash >> shift & 63));
+        (hash as usize & (self.0.len() - 1), bits)
+    }
+
+    fn passes(&self, hash: u64) -> bool {
+        let (word, bits) = self.place(hash);
+        self.0[word] & bits == bits
+    }
 }
 
 pub fn filter(rows: &RecordBatch, mask: &BooleanBuffer) -> Result<RecordBatch> {
@@ -49,11 +75,7 @@ impl Job<'_> {
 
         let others = self.within_reach(others, &slices)?;
         if !others.is_empty() {
-            // A key that only shares a hash with a wanted one is told apart once the rows are grouped.
-            let mut wanted = HashTable::with_capacity(slices.iter().map(|slice| slice.hashes.len()).sum());
-            for &hash in slices.iter().flat_map(|slice| &slice.hashes) {
-                wanted.entry(hash, |&other| other == hash, |&other| other).or_insert(hash);
-            }
+            let wanted = Sieve::of(&slices);
             let probe = |&index: &usize| self.slice(index, range, Some(&wanted));
             slices.extend(others.par_iter().map(probe).collect::<Result<Vec<_>>>()?);
         }
@@ -88,7 +110,7 @@ impl Job<'_> {
         Ok(others)
     }
 
-    fn slice(&self, index: usize, range: &KeyRange, wanted: Option<&HashTable<u64>>) -> Result<Slice> {
+    fn slice(&self, index: usize, range: &KeyRange, wanted: Option<&Sieve>) -> Result<Slice> {
         self.writer.proceed()?;
         let input = &self.inputs[index];
         let head = [self.form.key(), &self.form.columns[self.form.mode()..]].concat();
@@ -100,25 +122,19 @@ impl Job<'_> {
             in_range: 0,
         };
         let mut pieces = Vec::new();
-        let mut add = |rows: RecordBatch,
-                       mut positions: &mut dyn Iterator<Item = u32>,
-                       inside: Option<BooleanBuffer>|
-         -> Result<()> {
+        let mut add = |rows: RecordBatch, positions: &[u32], inside: Option<BooleanBuffer>| -> Result<()> {
             let hashes = hashes(&rows.columns()[..self.form.keys], rows.num_rows())?;
             slice.in_range += inside.as_ref().map_or(rows.num_rows(), BooleanBuffer::count_set_bits);
-            let found = wanted.map(|wanted| {
-                BooleanBuffer::collect_bool(hashes.len(), |row| {
-                    wanted.find(hashes[row], |&hash| hash == hashes[row]).is_some()
-                })
-            });
+            let found = wanted
+                .map(|wanted| BooleanBuffer::collect_bool(hashes.len(), |row| wanted.passes(hashes[row])));
             match inside.into_iter().chain(found).reduce(|a, b| &a & &b) {
                 Some(taken) => {
-                    slice.positions.extend(positions_where(&mut positions, &taken));
+                    slice.positions.extend(taken.set_indices().map(|row| positions[row]));
                     slice.hashes.extend(taken.set_indices().map(|row| hashes[row]));
                     pieces.push(shed(&filter(&rows, &taken)?)?);
                 }
                 None => {
-                    slice.positions.extend(positions.take(rows.num_rows()));
+                    slice.positions.extend(positions);
                     slice.hashes.extend(hashes);
                     pieces.push(rows);
                 }
@@ -128,14 +144,14 @@ impl Job<'_> {
 
         if let Some(scattered) = &input.scattered {
             if let Some((rows, positions)) = scattered.read(range)? {
-                add(rows, &mut positions.into_iter(), None)?;
+                add(rows, &positions, None)?;
             }
         } else {
-            let mut positions = input.segment.rows.iter();
+            let (mut positions, mut buffer) = (input.segment.rows.iter(), vec![0; BATCH_ROWS]);
             for rows in input.segment.read(&head, BATCH_ROWS)? {
                 let rows = rows?;
                 let inside = range.mask(input, self.form.key(), &rows.columns()[..self.form.keys])?;
-                add(rows, &mut positions, inside)?;
+                add(rows, positions.next_many(&mut buffer), inside)?;
             }
         }
         if let Some(first) = pieces.first() {
