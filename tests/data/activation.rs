@@ -141,3 +141,20 @@ fn run_tells_what_came_in_and_what_it_changed() {
         &["4 rows", "2 new", "1 changed", "1 removed"],
     );
 }
+
+/// Several data files of many batches each, whose bitmaps have long runs and then holes.
+#[test]
+fn a_large_load_and_its_changes_come_out_exactly() {
+    const ROWS: usize = 600_000;
+    let project = layered("delta: after_delete, record_mode: m", "", "");
+    let first: String = (0..ROWS).map(|key| format!(",{key:07},1 ")).collect();
+    assert_eq!(project.send_with(MODES, &first).run("nightly").rows("total"), format!("{ROWS},{ROWS}"));
+    for offset in [0, 500] {
+        let changes: String =
+            (offset..ROWS).step_by(1000).map(|key| format!(",{key:07},3 D,{:07}, ", key + 1)).collect();
+        project.send_with(MODES, &changes).run("nightly");
+    }
+    let expected = format!("{},{}", ROWS + 1200, ROWS - 1200);
+    assert_eq!(project.query("SELECT sum(v), count(DISTINCT k) FROM s"), [expected.as_str()]);
+    assert_eq!(project.rows("total"), expected);
+}

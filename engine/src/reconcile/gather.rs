@@ -147,11 +147,12 @@ impl Job<'_> {
                 add(rows, &positions, None)?;
             }
         } else {
-            let (mut positions, mut buffer) = (input.segment.rows.iter(), vec![0; BATCH_ROWS]);
+            let mut positions = input.segment.rows.iter();
             for rows in input.segment.read(&head, BATCH_ROWS)? {
                 let rows = rows?;
                 let inside = range.mask(input, self.form.key(), &rows.columns()[..self.form.keys])?;
-                add(rows, positions.next_many(&mut buffer), inside)?;
+                let own = positions.by_ref().take(rows.num_rows()).collect_vec();
+                add(rows, &own, inside)?;
             }
         }
         if let Some(first) = pieces.first() {
