@@ -40,6 +40,7 @@ pub async fn serve(host: &Arc<Host>) -> Result<()> {
     duties.spawn(watch_project(Arc::clone(host)));
     duties.spawn(watch_triggers(Arc::clone(host)));
     duties.spawn(forget_old_runs(Arc::clone(host)));
+    duties.spawn(give_memory_back(Arc::clone(host)));
     tokio::select! {
         result = plan(host) => result.map_err(|cause| Failure::failed(format!("the scheduler failed: {cause}"))),
         Some(Err(cause)) = duties.join_next() => Err(Failure::failed(cause.to_string())),
@@ -89,6 +90,17 @@ async fn watch_project(host: Arc<Host>) {
             if listing == Listing::of(&host.home.root) {
                 report(host.reload(false));
             }
+        }
+    }
+}
+
+/// The allocator returns freed memory to the system only while it is in use, which an idle one is not.
+async fn give_memory_back(host: Arc<Host>) {
+    let mut ticks = every(LOOK);
+    loop {
+        ticks.tick().await;
+        if host.runner.is_idle() {
+            mimalloc::collect(true);
         }
     }
 }
