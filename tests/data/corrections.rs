@@ -211,3 +211,13 @@ fn a_skipped_snapshot_steps_in_when_the_one_that_covered_it_is_deleted() {
         .does(&format!("delete-request {}", project.request_ids("src")[2]));
     assert_eq!(project.rows("s"), "a,2");
 }
+
+#[test]
+fn an_old_snapshot_that_is_fetched_again_stays_replaced() {
+    let project = layered("delta: full", "type: datamart, snapshot: true", "");
+    project.night("a,1").night("a,2").does(&format!("delete-request {}", project.request_ids("s")[0]));
+    assert_eq!(
+        (project.run("nightly").rows("s"), project.statuses("s")),
+        ("a,2".into(), "deleted green replaced".into())
+    );
+}

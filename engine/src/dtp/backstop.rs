@@ -20,6 +20,8 @@ pub fn check_doubling(
             && old.source() == new.source()
             && old.rows() + old.stacked() > 0
             && repeats(old, new)
+            // What is fetched again into an old place may be replaced from the start.
+            && !old.would_replace(new)
             && old.selection.overlaps(&new.selection)
             && excused.iter().all(|excused| excused.id != old.id)
     };
