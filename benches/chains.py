@@ -117,6 +117,12 @@ def commands(binary: str, home: Path) -> None:
         report(command, [timed(project.call, command) for _ in range(11)])
 
 
+def resident(process: subprocess.Popen) -> str:
+    return (
+        f"{memory(process, 'VmRSS'):.1f} MiB, {memory(process, 'RssAnon'):.1f} of them not the program's file"
+    )
+
+
 def daemon(binary: str, home: Path) -> None:
     due = datetime.now(UTC) + timedelta(seconds=4)
     chain = f'{{schedule: "{due.second} {due.minute} {due.hour} * * *", steps: [noop: true]}}'
@@ -139,13 +145,15 @@ def daemon(binary: str, home: Path) -> None:
         before = cpu_seconds(process)
         time.sleep(10)
         share = (cpu_seconds(process) - before) * 10
-        print(f"idle with 100,000 runs: {memory(process, 'VmRSS'):.1f} MiB, {share:.1f}% of a core")
+        print(f"idle with 100,000 runs: {resident(process)}, {share:.1f}% of a core")
         project.ask("POST /run?chain=nightly")
         times = []
         while json.loads(project.ask("GET /show?run=last"))["ended"] is None:
             times.append(timed(project.ask, "GET /status"))
             time.sleep(0.05)
         report("/status during a night of 5 million rows", times)
+        time.sleep(3)
+        print(f"idle after that night: {resident(process)}")
 
 
 def load(binary: str, home: Path) -> None:
