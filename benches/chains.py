@@ -117,7 +117,7 @@ def commands(binary: str, home: Path) -> None:
         report(command, [timed(project.call, command) for _ in range(11)])
 
 
-def resident(process: subprocess.Popen) -> str:
+def resident(process: int) -> str:
     return (
         f"{memory(process, 'VmRSS'):.1f} MiB, {memory(process, 'RssAnon'):.1f} of them not the program's file"
     )
