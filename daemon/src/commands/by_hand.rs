@@ -5,6 +5,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::{failure::Result, host::Host, operation::Operation, output::Json, session::Session};
 
+/// On the socket this is `dry_run` alone.
+#[derive(Clone, Copy, Default, clap::Args, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Flags {
+    /// Tell what it would do, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    #[serde(skip)]
+    pub json: Json,
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Done {
     dry_run: bool,

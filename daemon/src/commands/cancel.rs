@@ -28,13 +28,13 @@ impl Operation for Args {
 
     async fn perform(self, host: &Host) -> Result<Run> {
         let run = host.runner.cancel(self.run.find(&host.history)?.id).await?;
-        super::by_hand::audit(
-            host,
-            format!("cancel {}", run.id),
-            format!("run {} of {}: {}", run.id, run.chain, run.status),
-        );
+        super::by_hand::audit(host, format!("cancel {}", run.id), outcome(&run));
         Ok(run)
     }
+}
+
+fn outcome(run: &Run) -> String {
+    format!("run {} of {}: {}", run.id, run.chain, run.status)
 }
 
 impl Args {
@@ -43,8 +43,6 @@ impl Args {
     }
 
     pub async fn execute(self, session: &Session) -> Result<()> {
-        self.json.print(&session.call(self).await?, |run| {
-            format!("run {} of {}: {}", run.id, run.chain, run.status)
-        })
+        self.json.print(&session.call(self).await?, outcome)
     }
 }

@@ -3,8 +3,8 @@
 use engine::RequestId;
 use serde::{Deserialize, Serialize};
 
-use super::by_hand::{self, Done};
-use crate::{failure::Result, host::Host, operation::Operation, output::Json, session::Session};
+use super::by_hand::{self, Done, Flags};
+use crate::{failure::Result, host::Host, operation::Operation, session::Session};
 
 /// Make a source or store what it would be had the request never come
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
@@ -12,13 +12,9 @@ use crate::{failure::Result, host::Host, operation::Operation, output::Json, ses
 pub struct Args {
     /// A request's number, as `requests` lists it
     id: i64,
-    /// Tell what it would do, and change nothing
-    #[arg(long)]
-    #[serde(default)]
-    dry_run: bool,
     #[command(flatten)]
-    #[serde(skip)]
-    json: Json,
+    #[serde(default, rename = "dry_run")]
+    flags: Flags,
 }
 
 impl Operation for Args {
@@ -26,14 +22,17 @@ impl Operation for Args {
     type Reply = Done;
 
     async fn perform(self, host: &Host) -> Result<Done> {
-        by_hand::perform(host, format!("delete-request {}", self.id), self.dry_run, |engine, context| {
-            engine.delete_request(context, RequestId(self.id))
-        })
+        by_hand::perform(
+            host,
+            format!("delete-request {}", self.id),
+            self.flags.dry_run,
+            |engine, context| engine.delete_request(context, RequestId(self.id)),
+        )
     }
 }
 
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
-        by_hand::execute(session, self.json, self).await
+        by_hand::execute(session, self.flags.json, self).await
     }
 }

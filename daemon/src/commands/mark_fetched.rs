@@ -2,21 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::by_hand::{self, Done};
-use crate::{failure::Result, host::Host, operation::Operation, output::Json, session::Session};
+use super::by_hand::{self, Done, Flags};
+use crate::{failure::Result, host::Host, operation::Operation, session::Session};
 
 /// Count all that waits for a delta DTP as fetched, without loading it
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
     dtp: String,
-    /// Tell what it would do, and change nothing
-    #[arg(long)]
-    #[serde(default)]
-    dry_run: bool,
     #[command(flatten)]
-    #[serde(skip)]
-    json: Json,
+    #[serde(default, rename = "dry_run")]
+    flags: Flags,
 }
 
 impl Operation for Args {
@@ -24,7 +20,7 @@ impl Operation for Args {
     type Reply = Done;
 
     async fn perform(self, host: &Host) -> Result<Done> {
-        by_hand::perform(host, format!("mark-fetched {}", self.dtp), self.dry_run, |engine, context| {
+        by_hand::perform(host, format!("mark-fetched {}", self.dtp), self.flags.dry_run, |engine, context| {
             engine.mark_fetched(context, &self.dtp)
         })
     }
@@ -32,6 +28,6 @@ impl Operation for Args {
 
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
-        by_hand::execute(session, self.json, self).await
+        by_hand::execute(session, self.flags.json, self).await
     }
 }

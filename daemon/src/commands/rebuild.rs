@@ -2,21 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::by_hand::{self, Done};
-use crate::{failure::Result, host::Host, operation::Operation, output::Json, session::Session};
+use super::by_hand::{self, Done, Flags};
+use crate::{failure::Result, host::Host, operation::Operation, session::Session};
 
 /// Compute a store afresh from its feeders, under today's definitions
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
     store: String,
-    /// Tell what it would do, and change nothing
-    #[arg(long)]
-    #[serde(default)]
-    dry_run: bool,
     #[command(flatten)]
-    #[serde(skip)]
-    json: Json,
+    #[serde(default, rename = "dry_run")]
+    flags: Flags,
 }
 
 impl Operation for Args {
@@ -28,7 +24,7 @@ impl Operation for Args {
         if !host.project().problems.is_empty() {
             return Err(host.project().invalid());
         }
-        by_hand::perform(host, format!("rebuild {}", self.store), self.dry_run, |engine, context| {
+        by_hand::perform(host, format!("rebuild {}", self.store), self.flags.dry_run, |engine, context| {
             engine.rebuild(context, &self.store)
         })
     }
@@ -36,6 +32,6 @@ impl Operation for Args {
 
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
-        by_hand::execute(session, self.json, self).await
+        by_hand::execute(session, self.flags.json, self).await
     }
 }

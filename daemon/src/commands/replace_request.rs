@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use engine::RequestId;
 use serde::{Deserialize, Serialize};
 
-use super::by_hand::{self, Done};
-use crate::{failure::Result, host::Host, operation::Operation, output::Json, session::Session};
+use super::by_hand::{self, Done, Flags};
+use crate::{failure::Result, host::Host, operation::Operation, session::Session};
 
 /// Put a corrected file in the place of a source's request, and correct what was built from it
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
@@ -16,13 +16,9 @@ pub struct Args {
     id: i64,
     /// The corrected file: from the current folder or, failing that, from the project's
     file: PathBuf,
-    /// Tell what it would do, and change nothing
-    #[arg(long)]
-    #[serde(default)]
-    dry_run: bool,
     #[command(flatten)]
-    #[serde(skip)]
-    json: Json,
+    #[serde(default, rename = "dry_run")]
+    flags: Flags,
 }
 
 impl Operation for Args {
@@ -32,7 +28,7 @@ impl Operation for Args {
     async fn perform(self, host: &Host) -> Result<Done> {
         let (command, file) =
             (format!("replace-request {} {}", self.id, self.file.display()), host.home.root.join(&self.file));
-        by_hand::perform(host, command, self.dry_run, |engine, context| {
+        by_hand::perform(host, command, self.flags.dry_run, |engine, context| {
             engine.replace_request(context, RequestId(self.id), &file)
         })
     }
@@ -40,6 +36,6 @@ impl Operation for Args {
 
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
-        by_hand::execute(session, self.json, Self { file: super::from_here(self.file), ..self }).await
+        by_hand::execute(session, self.flags.json, Self { file: super::from_here(self.file), ..self }).await
     }
 }

@@ -3,12 +3,11 @@
 use engine::RunId;
 use serde::{Deserialize, Serialize};
 
-use super::by_hand::{self, Done};
+use super::by_hand::{self, Done, Flags};
 use crate::{
     failure::{Failure, Result},
     host::Host,
     operation::{Operation, RunRef},
-    output::Json,
     session::Session,
 };
 
@@ -22,13 +21,9 @@ pub struct Args {
     #[arg(long)]
     #[serde(default)]
     cascade: bool,
-    /// Tell what it would do, and change nothing
-    #[arg(long)]
-    #[serde(default)]
-    dry_run: bool,
     #[command(flatten)]
-    #[serde(skip)]
-    json: Json,
+    #[serde(default, rename = "dry_run")]
+    flags: Flags,
 }
 
 impl Operation for Args {
@@ -43,7 +38,7 @@ impl Operation for Args {
         }
         let family: Vec<_> = host.history.family(run.id)?.into_iter().map(|id| RunId(id.0)).collect();
         let command = format!("undo {}{}", run.id, if self.cascade { " --cascade" } else { "" });
-        by_hand::perform(host, command, self.dry_run, |engine, context| {
+        by_hand::perform(host, command, self.flags.dry_run, |engine, context| {
             engine.undo(context, &family, self.cascade)
         })
     }
@@ -51,6 +46,6 @@ impl Operation for Args {
 
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
-        by_hand::execute(session, self.json, self).await
+        by_hand::execute(session, self.flags.json, self).await
     }
 }
