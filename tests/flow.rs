@@ -127,6 +127,16 @@ fn retries_are_counted() {
 }
 
 #[test]
+fn the_wait_before_a_retry_may_be_a_parameter() {
+    let project = chain(
+        "\n    - {command: test $DELTACHAIN_ATTEMPT = 2, retry: {times: 1, wait: '${params.rest}'}}\n    params: {rest: 1ms}",
+    );
+    assert_eq!(project.run("c").query("SELECT status, attempt FROM sys.steps"), ["success,2"]);
+    assert_has(&project.fails(1, &["run", "c", "--param", "rest=soon"]), &["retry.wait", "soon"]);
+    assert_has(&project.edit("chains/c.yaml", "params.rest", "params.rst").fails(2, &["validate"]), &["rst"]);
+}
+
+#[test]
 fn steps_run_side_by_side_up_to_max_parallel() {
     let project = chain("\n    - command: echo hello > pipe\n    - {command: cat pipe, after: []}");
     assert!(std::process::Command::new("mkfifo").arg(project.path("pipe")).status().unwrap().success());

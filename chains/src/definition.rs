@@ -8,8 +8,9 @@ use indexmap::IndexMap;
 use serde::{Deserialize, de::IgnoredAny};
 
 use crate::{
-    span::{DateOffset, Span, TimeOfDay},
-    variables::{SpanSetting, Template},
+    Problem,
+    span::{DateOffset, TimeOfDay},
+    variables::{SpanSetting, Template, Variables},
 };
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -101,12 +102,12 @@ pub enum Join {
     Each,
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Retry {
     /// How often the step is tried again after its first failure.
     pub times: u32,
-    pub wait: Option<Span>,
+    pub wait: Option<SpanSetting>,
 }
 
 impl Retry {
@@ -114,10 +115,13 @@ impl Retry {
     const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 
     /// The pause after the `failures`th failure in a row, or `None` if that was the last try.
-    pub(crate) fn pause(self, failures: u32) -> Option<Duration> {
-        let first = self.wait.map_or(Self::DEFAULT_WAIT, |wait| wait.0);
+    pub(crate) fn pause(&self, failures: u32, variables: &Variables) -> Result<Option<Duration>, Problem> {
+        let first = match &self.wait {
+            Some(wait) => wait.resolve(variables)?.0,
+            None => Self::DEFAULT_WAIT,
+        };
         let doubled = first.saturating_mul(2u32.saturating_pow(failures.saturating_sub(1)));
-        (failures <= self.times).then(|| doubled.min(Self::LONGEST_BACKOFF).max(first))
+        Ok((failures <= self.times).then(|| doubled.min(Self::LONGEST_BACKOFF).max(first)))
     }
 }
 

@@ -213,7 +213,7 @@ impl<'a> Driver<'a> {
         let blank = || StepRecord::waiting(self.run.id, &node.id, step, firing.1);
         let record = self.records.entry(firing).or_insert_with(blank);
         let interrupted = record.tries > 0;
-        let may_retry = node.def.retry.is_some_and(|retry| record.tries <= retry.times);
+        let may_retry = node.def.retry.as_ref().is_some_and(|retry| record.tries <= retry.times);
         match record.status {
             StepStatus::Success | StepStatus::Failed => self.conclude(firing),
             StepStatus::Skipped if record.passed => self.conclude(firing),
@@ -290,14 +290,18 @@ impl<'a> Driver<'a> {
     }
 
     fn ended(&mut self, firing: Firing, attempt: Attempt) {
-        let retry = self.chain.dag.nodes()[firing.0].def.retry;
+        let retry = self.chain.dag.nodes()[firing.0].def.retry.as_ref();
+        let pause = retry.map_or(Ok(None), |retry| retry.pause(self.records[&firing].tries, &self.variables));
         let record = self.change(firing);
         record.generation += 1;
-        let pause = retry.and_then(|retry| retry.pause(record.tries));
         match (attempt, pause) {
             (Attempt::Succeeded(outcome), _) => self.finish(firing, Ok(outcome)),
-            (Attempt::Failed(error), None) => self.finish(firing, Err(error)),
-            (Attempt::Failed(error), Some(pause)) => {
+            (Attempt::Failed(error), Ok(None)) => self.finish(firing, Err(error)),
+            (Attempt::Failed(mut error), Err(problem)) => {
+                error.message += &format!("; not tried again, as `retry.wait` is wrong: {}", problem.message);
+                self.finish(firing, Err(error));
+            }
+            (Attempt::Failed(error), Ok(Some(pause))) => {
                 let message = format!("attempt {} failed, next in {}: {error}", record.attempt, Span(pause));
                 let message = self.for_history(&message);
                 tracing::warn!(run = self.run.id.0, step = self.records[&firing].step, "{message}");

@@ -66,8 +66,11 @@ impl Surroundings {
         };
         let samples = def.sample_variables(today);
         for (place, step) in written.iter().enumerate() {
-            let fault = step.def.timeout.as_ref().and_then(|timeout| timeout.check(&samples).err());
-            problems.extend(fault.map(|problem| problem.at("timeout").in_step(place)));
+            let wait = step.def.retry.as_ref().and_then(|retry| retry.wait.as_ref());
+            for (key, span) in [("timeout", step.def.timeout.as_ref()), ("retry", wait)] {
+                let fault = span.and_then(|span| span.check(&samples).err());
+                problems.extend(fault.map(|problem| problem.at(key).in_step(place)));
+            }
         }
         let assembled = steps::assemble(&written, &self.warehouse, &samples, &self.params_of_chains);
         match (assembled.map_err(|more| problems.extend(more)), schedule) {
