@@ -8,6 +8,7 @@ mod files;
 mod flow;
 mod harness;
 mod processes;
+mod services;
 mod socket;
 mod transcripts;
 mod validate;

@@ -1,7 +1,8 @@
 //! What a step can do. This crate joins the two below it: it implements the steps of `chains` with the
-//! operations of `engine`, and the sources of `engine` with files.
+//! operations of `engine`, and the sources of `engine` with files and databases.
 
 mod bridge;
+pub mod connection;
 pub mod files;
 pub mod process;
 pub mod shell;

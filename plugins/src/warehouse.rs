@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 
 use crate::{
     bridge::{RunVariables, chain_problem, step_error, summary},
+    connection::{ConnectionDef, Connections},
     sources::SourceDef,
 };
 
@@ -56,6 +57,7 @@ impl State {
 /// One version of a project's data definitions.
 pub struct Warehouse {
     pub model: Model,
+    pub connections: Connections,
     pub(crate) views: IndexMap<String, Template>,
     /// By name in lower case.
     sources: HashMap<String, SourceDef>,
@@ -82,17 +84,20 @@ impl Warehouse {
     /// It is fit to run only if there is no problem. `definitions` gets its sources from `sources`.
     pub fn build(
         state: Arc<State>,
+        connections: &IndexMap<String, ConnectionDef>,
         sources: IndexMap<String, SourceDef>,
         mut definitions: Definitions,
         samples: Variables,
     ) -> (Self, Vec<Problem>) {
-        let (samples, mut problems) = (RunVariables(samples), Vec::new());
+        let samples = RunVariables(samples);
+        let (connections, mut problems) = Connections::build(connections, &state.root);
         for (name, source) in &sources {
             problems.extend(source.check(name, &samples));
             definitions.sources.insert(name.clone(), source.psa());
         }
         let sources = sources.into_iter().map(|(name, source)| (name.to_lowercase(), source)).collect();
-        let empty = Self { model: Model::default(), views: definitions.views.clone(), sources, state };
+        let empty =
+            Self { model: Model::default(), connections, views: definitions.views.clone(), sources, state };
         let (model, more) =
             Model::build(&definitions, &samples, &Surroundings { warehouse: &empty, rows: false });
         (Self { model, ..empty }, problems.into_iter().chain(more).map(chain_problem).collect())

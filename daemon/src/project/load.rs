@@ -102,7 +102,12 @@ impl Loader<'_> {
                 .collect(),
             chains,
             notifiers: self.notifiers(&surroundings),
-            secrets: Secrets::new(self.merged.scalars().flat_map(environment_values)),
+            secrets: Secrets::new(
+                self.merged
+                    .scalars()
+                    .flat_map(environment_values)
+                    .chain(surroundings.warehouse.connections.passwords()),
+            ),
             documents: readable.map(|(file, _)| (file.name.clone(), Arc::clone(&file.document))).collect(),
             surroundings,
         }
@@ -110,6 +115,7 @@ impl Loader<'_> {
 
     fn warehouse(&mut self, state: &Arc<State>) -> Warehouse {
         let merged = &mut self.merged;
+        let connections = merged.read_section("connections");
         let sources: IndexMap<_, plugins::sources::SourceDef> = merged.read_section("sources");
         let definitions = engine::definition::Definitions {
             stores: merged.read_section("stores"),
@@ -127,8 +133,9 @@ impl Loader<'_> {
                 }
             }
         }
-        let build =
-            |samples| Warehouse::build(Arc::clone(state), sources.clone(), definitions.clone(), samples);
+        let build = |samples| {
+            Warehouse::build(Arc::clone(state), &connections, sources.clone(), definitions.clone(), samples)
+        };
         let (warehouse, mut problems) = build(samples.clone());
         for samples in samples.stand_ins() {
             if !problems.is_empty() {
@@ -161,6 +168,7 @@ impl Loader<'_> {
             let left_out = |section, in_model: bool| !in_model && self.merged.find(section, &name).is_some();
             let model = &warehouse.model;
             left_out("dtps", model.dtp(&name).is_ok())
+                || left_out("connections", warehouse.connections.is_usable(&name))
                 || ["sources", "stores", "views"]
                     .iter()
                     .any(|section| left_out(section, model.table(&name).is_ok()))

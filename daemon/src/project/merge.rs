@@ -15,9 +15,9 @@ use crate::{
 };
 
 const SETTINGS: [&str; 2] = ["timezone", "retention"];
-const DATA_SECTIONS: [&str; 4] = ["sources", "stores", "views", "dtps"];
+const DATA_SECTIONS: [&str; 5] = ["connections", "sources", "stores", "views", "dtps"];
 const OTHER_SECTIONS: [&str; 3] = ["chains", "calendars", "notify"];
-const NOT_IN_THIS_VERSION: [&str; 4] = ["connections", "destinations", "storage", "cluster"];
+const NOT_IN_THIS_VERSION: [&str; 3] = ["destinations", "storage", "cluster"];
 /// Finding a line reads the file up to it, and nobody reads more errors than this.
 const MAX_PLACED: usize = 2000;
 
