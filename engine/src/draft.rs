@@ -148,7 +148,7 @@ impl<'a> Draft<'a> {
         let dtps = model.dtps().map(|dtp| name(Space::Dtp, self.dtp_id(dtp), &dtp.name));
 
         let used: HashSet<(Space, &ObjectId)> = (ledgers.iter())
-            .filter(|ledger| !ledger.requests.is_empty() || !ledger.marks.is_empty())
+            .filter(|ledger| ledger.is_used())
             .flat_map(|ledger| {
                 let dtps = ledger.requests.values().filter_map(Request::dtp).map(|dtp| (Space::Dtp, dtp));
                 dtps.chain([(Space::Object, &ledger.id)])

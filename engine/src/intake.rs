@@ -1,6 +1,12 @@
 //! The engine's side of a load: takes a source's rows, and keeps them in files or in memory.
 
-use std::{collections::BTreeMap, sync::Arc, sync::atomic::Ordering};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use chrono::{DateTime, Utc};
 use datafusion::arrow::{
@@ -18,14 +24,15 @@ use crate::{
     context::Context,
     draft::Draft,
     error::{Error, Result},
+    field::FieldType,
     fit::one_zero,
     ids::RequestId,
-    ledger::{Origin, Part, Request},
+    ledger::{Origin, Part, Position, Request, Rewind},
     mode::{RecordMode, flip_signs},
     selection::Selection,
-    source::{Delivery, Fault, Intake, SourceRows, Stretch, StretchWriter},
+    source::{Condition, Delivery, Fault, Intake, STRETCH_ROWS, SourceRows, Stretch, StretchWriter, Wanted},
     storage::{Heat, Segment, count, shed},
-    table::{Hidden, Table, batch, schema},
+    table::{Column, ColumnId, Hidden, Table, batch, schema},
     variables::Variables,
 };
 
@@ -53,6 +60,14 @@ pub struct Loading<'a> {
     selection_text: String,
     pub last_delivery: Option<DateTime<Utc>>,
     pub marks: BTreeMap<String, String>,
+    pub wanted: Wanted,
+    /// At first the committed one, and then the source's new one.
+    pub position: Option<Position>,
+    /// Where positions are read and kept. Only a delta has it.
+    pub draft: Option<&'a Draft<'a>>,
+    /// Whether all deliveries make one request.
+    pub together: bool,
+    restarts: bool,
     pub notes: Mutex<Vec<String>>,
     stretches: Mutex<Vec<Finished>>,
     /// What has been delivered: as requests, as batches, and counted.
@@ -81,6 +96,11 @@ impl<'a> Loading<'a> {
             selection_text,
             last_delivery,
             marks,
+            wanted: Wanted::Everything,
+            position: None,
+            draft: None,
+            together: false,
+            restarts: false,
             notes,
             stretches,
             requests,
@@ -128,6 +148,10 @@ fn fault_column(faults: Vec<(usize, Fault)>, rows: usize) -> Result<ArrayRef> {
     Ok(Arc::new(StringViewArray::from(notes)))
 }
 
+fn memo_columns() -> [Column; 1] {
+    [Column::new("hash", FieldType::Int.into())]
+}
+
 impl Intake for Loading<'_> {
     fn variables(&self) -> &dyn Variables {
         self.context.variables
@@ -139,6 +163,63 @@ impl Intake for Loading<'_> {
 
     fn overlaps(&self, selection: &str) -> bool {
         self.selection.overlaps(&serde_json::from_str(selection).unwrap_or_default())
+    }
+
+    fn conditions(&self) -> Vec<Condition> {
+        let place = |id: &ColumnId| self.table.fields.iter().position(|field| field.id == *id);
+        self.selection.conditions().filter_map(|(id, values)| Some(values.condition(place(id)?))).collect()
+    }
+
+    fn cancel(&self) -> &AtomicBool {
+        self.context.cancel
+    }
+
+    fn wanted(&self) -> Wanted {
+        self.wanted.clone()
+    }
+
+    fn position_of(&self, source: &str) -> Result<Option<String>> {
+        self.draft.map_or(Ok(None), |draft| draft.position_of(source))
+    }
+
+    fn memo(&self) -> Result<Vec<u64>> {
+        let mut memo = Vec::new();
+        if let Some((draft, position)) = self.draft.zip(self.position.as_ref()) {
+            for segment in draft.segments(position.memo)?.iter() {
+                let rows = segment.read_all(&memo_columns())?;
+                memo.extend(
+                    rows.column(0)
+                        .as_primitive::<Int64Type>()
+                        .values()
+                        .iter()
+                        .map(|hash| hash.cast_unsigned()),
+                );
+            }
+        }
+        Ok(memo)
+    }
+
+    fn advance(&mut self, value: String, hashes: Vec<u64>) -> Result<()> {
+        let Some(draft) = self.draft else { return Ok(()) };
+        let memo = match &self.position {
+            // A load that finds nothing new then commits nothing.
+            Some(position) if self.memo()? == hashes => position.memo,
+            _ => {
+                let columns = memo_columns();
+                let write = |hashes: &[u64]| {
+                    let values = Int64Array::from_iter_values(hashes.iter().map(|hash| hash.cast_signed()));
+                    let rows = batch(&schema(&columns), vec![Arc::new(values)], hashes.len())?;
+                    draft.writer.write(&columns, &[rows], Heat::Hot)
+                };
+                draft.set(hashes.chunks(STRETCH_ROWS).map(write).flatten_ok().try_collect()?)
+            }
+        };
+        self.position = Some(Position { selection: self.selection.clone(), value, memo });
+        Ok(())
+    }
+
+    fn restart(&mut self) {
+        self.restarts = true;
     }
 
     fn takes_faults(&self) -> bool {
@@ -174,10 +255,22 @@ impl Intake for Loading<'_> {
             self.batches.extend(finished.batches);
             self.rows += finished.rows;
         }
-        self.marks.extend(marks.clone());
+        let overwrite = |(key, value): (String, String)| Some((key.clone(), self.marks.insert(key, value)?));
+        let overwritten = marks.clone().into_iter().filter_map(overwrite).collect();
         let Sink::Files(draft) = self.sink else { return Ok(RequestId::default()) };
+        if let Some(request) = self.requests.last_mut().filter(|_| self.together) {
+            let part = &mut request.parts[0];
+            segments.splice(..0, draft.segments(part.rows)?.iter().cloned());
+            (part.count, part.rows) = (count(&segments), draft.set(segments));
+            if let Origin::Load { marks: earlier, .. } = &mut request.origin {
+                earlier.extend(marks);
+            }
+            return Ok(request.id);
+        }
         let mut request = draft.new_request(Origin::Load { file, marks });
         request.selection = self.selection.clone();
+        request.rewind = self.draft.map(|_| Rewind::Marks(overwritten));
+        request.restarts = std::mem::take(&mut self.restarts);
         request.parts.push(Part {
             place: request.place.clone(),
             count: count(&segments),

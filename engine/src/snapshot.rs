@@ -150,6 +150,12 @@ impl<'a> Snapshot<'a> {
         Ok(ledger)
     }
 
+    /// What a source has given as its position.
+    pub fn position_of(&self, source: &str) -> Result<Option<String>> {
+        let ledger = self.ledger(&self.object_id(self.context.model.source(source)?))?;
+        Ok(ledger.head.position.map(|position| position.value))
+    }
+
     /// Refuses a version whose history `cleanup` has freed.
     pub fn check_horizon(&self, id: &ObjectId, version: CommitId) -> Result<Horizon> {
         let horizon = self.catalog().horizon(id)?;

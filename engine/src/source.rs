@@ -1,6 +1,6 @@
 //! What the engine asks of a source, and what it offers one during a load.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, ops::Bound, path::Path, sync::atomic::AtomicBool};
 
 use chrono::{DateTime, Utc};
 use datafusion::arrow::array::{ArrayRef, UInt8Array};
@@ -19,6 +19,53 @@ pub trait Source: Send + Sync {
 
     /// Whether the delivery that left `marks` could be read again if the marks were taken back.
     fn can_repeat(&self, marks: &BTreeMap<String, String>) -> bool;
+
+    fn tracking(&self) -> Tracking {
+        Tracking::None
+    }
+
+    /// Called once a load or a reset is committed, so that the source can let go of what it has kept
+    /// for it. `forgotten` is the position that a reset has dropped.
+    fn committed(&self, _positions: &Positions<'_>, _forgotten: Option<&str>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The committed position of each source, by its name.
+pub type Positions<'a> = dyn Fn(&str) -> Result<Option<String>> + 'a;
+
+/// How a source knows what is new. That decides which load modes it has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tracking {
+    /// Each load brings what it has.
+    None,
+    /// By a mark for each file.
+    Files,
+    /// By one position. A load is then one request or, after an error, nothing. If it `rewinds`, it
+    /// can read from an earlier position again.
+    Position { rewinds: bool },
+}
+
+/// What a load asks of a source that is read by position.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Wanted {
+    /// All that it has, and no position.
+    #[default]
+    Everything,
+    /// A first position. Without data, rows that are delivered all the same are thrown away.
+    Init { with_data: bool },
+    /// What has come since this position, and the next one.
+    Since(String),
+}
+
+/// What a load's filter lets through in one field.
+#[derive(Debug, Clone)]
+pub struct Condition {
+    /// Its place among the source's fields.
+    pub field: usize,
+    pub null: bool,
+    /// Rising, with the values in their plain spelling.
+    pub ranges: Vec<(Bound<String>, Bound<String>)>,
 }
 
 /// The engine's side of one load.
@@ -30,6 +77,28 @@ pub trait Intake: Send + Sync {
 
     /// Whether a row could pass both this load's filter and the `selection` of an earlier one.
     fn overlaps(&self, selection: &str) -> bool;
+
+    /// The same filter, for a source that can leave rows out itself.
+    fn conditions(&self) -> Vec<Condition>;
+
+    /// Set once the step is cancelled, for a source that waits.
+    fn cancel(&self) -> &AtomicBool;
+
+    fn wanted(&self) -> Wanted;
+
+    /// The committed position of another source.
+    fn position_of(&self, source: &str) -> Result<Option<String>>;
+
+    /// The hashes that were given with the position.
+    fn memo(&self) -> Result<Vec<u64>>;
+
+    /// Sets the position that is committed with the rows. `memo` is for hashes of the rows that the
+    /// next delta will meet again; it may be long.
+    fn advance(&mut self, position: String, memo: Vec<u64>) -> Result<()>;
+
+    /// Says that the source has been emptied, or is read from its start: the next delivery takes the
+    /// place of all earlier ones.
+    fn restart(&mut self);
 
     /// Whether every DTP of the source has an error stack, so that unreadable rows can be passed on.
     fn takes_faults(&self) -> bool;

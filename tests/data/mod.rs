@@ -8,6 +8,7 @@ mod crashes;
 mod editing;
 mod fetching;
 mod invariant;
+mod load_modes;
 mod refusals;
 mod replacing;
 mod sql;

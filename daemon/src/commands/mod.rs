@@ -23,6 +23,7 @@ mod release;
 mod repair;
 mod replace_request;
 mod requests;
+mod reset_delta;
 mod resume;
 mod run;
 mod schedule;
@@ -81,6 +82,7 @@ commands! {
     Rebuild: rebuild,
     Release: release,
     MarkFetched: mark_fetched,
+    ResetDelta: reset_delta,
     Verify: verify,
     Backup: backup,
 }
@@ -113,6 +115,7 @@ pub fn routes() -> Routes {
         .operation::<rebuild::Args>()
         .operation::<release::Args>()
         .operation::<mark_fetched::Args>()
+        .operation::<reset_delta::Args>()
         .operation::<verify::Args>()
         .operation::<backup::Args>()
 }

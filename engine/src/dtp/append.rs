@@ -122,6 +122,7 @@ impl Route<'_> {
         let mut request = Request {
             selection,
             full,
+            restarts: !supersedes.is_empty() && self.source.table.delivers(),
             opening: jobs.iter().any(|job| job.opening),
             ..draft.new_request(origin)
         };

@@ -64,7 +64,10 @@ fn repeats(old: &Request, new: &Request) -> bool {
     let shares = |part: &Part| {
         old.parts.iter().any(|own| delivery(own) && own.receipt.place() == part.receipt.place())
     };
-    old.full && new.full || new.parts.iter().any(|part| reads_all(part) || delivery(part) && shares(part))
+    // The whole state of a source holds what its deltas have brought, too.
+    let follows_deltas = !new.opening && old.dtp() == new.dtp();
+    new.full && (old.full || follows_deltas)
+        || new.parts.iter().any(|part| reads_all(part) || delivery(part) && shares(part))
 }
 
 /// Whether every row of `new` lies in a range that was deleted after `old` came.

@@ -9,7 +9,7 @@ use super::{
     route::{Job, Route},
 };
 use crate::{
-    definition::{Init, RequestChoice, StoreType},
+    definition::{Init, RequestChoice, StoreType, Which},
     error::{Error, Result},
     ids::ObjectId,
     ledger::{Cleaned, Ledger, Part, Place, Receipt, Request},
@@ -104,6 +104,7 @@ impl Route<'_> {
             // Two full deliveries in one request could neither replace each other nor be told apart.
             let stands_alone = choice == RequestChoice::Each
                 || waiting.request.opening
+                || waiting.request.restarts
                 || waiting.full && (self.dtp.sums() || target.table.delivers());
             match plan.consignments.last_mut() {
                 Some(last)
@@ -117,7 +118,10 @@ impl Route<'_> {
                     selection: waiting.selection,
                     full,
                     jobs,
-                    supersedes: Vec::new(),
+                    supersedes: match waiting.request.restarts && !full {
+                        true => self.superseding(target, Which::Overlapping),
+                        false => Vec::new(),
+                    },
                 }),
             }
         }
@@ -192,12 +196,17 @@ impl Route<'_> {
             let may_skip = replaces && choice != RequestChoice::Each
                 || own.request.cleaned.is_some() && !self.dtp.def.accumulate;
             let covers = |newer: &&Waiting<'_>| newer.full && newer.selection.covers(&own.selection);
+            let is_void = (own.request.cleaned.is_some() || !self.dtp.is_delta())
+                && newer
+                    .iter()
+                    .any(|newer| newer.request.restarts && newer.selection.overlaps(&own.selection));
             let reason = match newer.iter().rev().find(covers) {
                 // What lies outside the filter is not worth a note.
                 _ if own.selection.is_nothing() => None,
                 _ if choice == RequestChoice::Last && !newer.is_empty() => {
                     Some("only the last is fetched".to_owned())
                 }
+                _ if is_void => Some("the source has begun anew since".to_owned()),
                 Some(newer) if may_skip && own.request.full => {
                     Some(format!("request {} covers it", newer.request.id))
                 }

@@ -168,21 +168,26 @@ impl Route<'_> {
         position.is_some_and(|position| self.cause_to_start_over(&position, target, order).is_some())
     }
 
-    /// Reads all of the source, in place of whatever the DTP has brought so far.
-    fn start_over(&self, target: &Object, span: Span, order: &Order, cause: Option<String>) -> Result<Plan> {
-        let mut supersedes = vec![Replaces::new(Which::All, Among::Dtps(vec![self.id.clone()]))];
+    /// The rules that replace what the DTP has brought so far, and the full loads that it went on from.
+    pub(super) fn superseding(&self, target: &Object, which: Which) -> Vec<Replaces> {
+        let mut supersedes = vec![Replaces::new(which, Among::Dtps(vec![self.id.clone()]))];
         if self.dtp.def.init == Init::WithoutData {
             let dtps =
                 self.full_loads(target).into_iter().filter_map(Request::dtp).unique().cloned().collect();
             supersedes.push(Replaces::new(Which::Covered, Among::Dtps(dtps)));
         }
+        supersedes
+    }
+
+    /// Reads all of the source, in place of whatever the DTP has brought so far.
+    fn start_over(&self, target: &Object, span: Span, order: &Order, cause: Option<String>) -> Result<Plan> {
         let jobs = vec![self.span_job(target, span, order)?];
         Ok(Plan {
             consignments: vec![Consignment {
                 selection: order.selection.clone(),
                 full: false,
                 jobs,
-                supersedes,
+                supersedes: self.superseding(target, Which::All),
             }],
             notes: cause
                 .map(|cause| format!("{cause}, so it recomputes its share of `{}`", target.name))

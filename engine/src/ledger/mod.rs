@@ -1,12 +1,15 @@
 //! All that the catalog says of one PSA or store, in one version.
 
+mod position;
 mod replacing;
 mod request;
+mod rewinding;
 mod shape;
 
 use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
+pub use position::{Position, Rewind};
 pub use replacing::{Among, Replaces};
 pub use request::{Cleaned, Deleted, Origin, Part, Place, Reading, Receipt, Request, Span, Status};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -40,6 +43,12 @@ pub struct Head {
     pub generation: RequestId,
     /// The fold of the applied parts.
     pub active: SetId,
+    /// Of a source whose delta is initialised.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<Position>,
+    /// Whether a source has forgotten its files, and has loaded none since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_reset: bool,
 }
 
 /// The net change of one reconciliation.
@@ -66,10 +75,14 @@ impl Ledger {
         Ok(ledger)
     }
 
+    pub fn is_used(&self) -> bool {
+        !self.requests.is_empty() || !self.marks.is_empty() || self.head.position.is_some()
+    }
+
     /// The records that differ from those that were read. `None` is a removal.
     pub fn changes(&self) -> Result<Vec<(RecordKey, Option<String>)>> {
         let mut now = HashMap::with_capacity(self.stored.len() + 4);
-        if !self.requests.is_empty() || !self.marks.is_empty() {
+        if self.is_used() {
             now.insert((RecordKind::Head, String::new()), write(&self.head)?);
         }
         for (id, request) in &self.requests {
@@ -94,7 +107,11 @@ impl Ledger {
     pub fn sets(&self) -> impl Iterator<Item = SetId> {
         let logged = self.log.values().flat_map(|entry| [entry.images, entry.before, entry.after]);
         let requested = self.requests.values().flat_map(|request| &request.parts).flat_map(Part::sets);
-        logged.chain(requested).chain([self.head.active]).filter(|set| *set != SetId::EMPTY)
+        logged
+            .chain(requested)
+            .chain(self.memos())
+            .chain([self.head.active])
+            .filter(|set| *set != SetId::EMPTY)
     }
 
     /// `id` is one of its requests.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::replacing::Replaces;
+use super::{position::Rewind, replacing::Replaces};
 use crate::{
     fold::Rules,
     ids::{ObjectId, RequestId, RunId, SetId},
@@ -63,6 +63,12 @@ pub struct Request {
     /// Whether it is an inventory's opening stock.
     #[serde(default, skip_serializing_if = "is_default")]
     pub opening: bool,
+    /// Whether its source began anew with it, so that what came before is void.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restarts: bool,
+    /// Set if loading it moved its source's delta on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rewind: Option<Rewind>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub replaces: Vec<Replaces>,
     pub parts: Vec<Part>,
@@ -232,6 +238,8 @@ impl Request {
             selection: Selection::default(),
             full: false,
             opening: false,
+            restarts: false,
+            rewind: None,
             replaces: Vec::new(),
             parts: Vec::new(),
             red: None,
@@ -299,12 +307,20 @@ impl Request {
         }
     }
 
-    /// Keeps only its receipts and counts.
-    pub fn drop_rows(&mut self) {
-        self.cleaned = Some(Cleaned::Dropped);
+    /// Makes it a delivery that has left nothing behind in its source's delta.
+    pub fn forget_marks(&mut self) {
+        self.rewind = None;
         if let Origin::Load { marks, .. } = &mut self.origin {
             marks.clear();
         }
+    }
+
+    /// Keeps only its receipts and counts.
+    pub fn drop_rows(&mut self) {
+        self.cleaned = Some(Cleaned::Dropped);
+        let moved = self.rewind.is_some();
+        self.forget_marks();
+        self.rewind = moved.then_some(Rewind::Freed);
         for part in &mut self.parts {
             *part = Part {
                 place: part.place.clone(),

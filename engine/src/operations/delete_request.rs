@@ -10,9 +10,10 @@ use crate::{
     engine::Engine,
     error::{Error, Result},
     ids::RequestId,
-    ledger::{Deleted, Ledger, Origin, Request},
+    ledger::{Deleted, Ledger, Origin, Request, Rewind},
     report::{Report, counted},
     snapshot::Object,
+    source::Tracking,
     store::{archive, catch_up, staging},
     table::Kind,
 };
@@ -39,6 +40,11 @@ impl Engine {
                 object.name,
                 counted(request.rows(), "row")
             ));
+
+            if matches!(request.rewind, Some(Rewind::Position(_))) {
+                take_position_back(&draft, &mut object, id)?;
+                report.note("the position went back, so the next load fetches those rows again");
+            }
 
             let hidden = object
                 .requests
@@ -72,6 +78,26 @@ impl Engine {
             draft.commit(&ledgers, report)
         })
     }
+}
+
+/// A gap in the middle could never be filled, so only the newest request can go.
+fn take_position_back(draft: &Draft<'_>, psa: &mut Object, id: RequestId) -> Result<()> {
+    let name = &psa.name;
+    if draft.context.host.source(name)?.tracking() == (Tracking::Position { rewinds: false }) {
+        return Err(Error::refused(
+            format!("`{name}` could not deliver the changes in request {id} a second time"),
+            format!("delete the store's request instead, or start over with `deltachain reset-delta {name}`"),
+        ));
+    }
+    if let Some(newest) = psa.last_delta().map(|newest| newest.id).filter(|newest| *newest != id) {
+        return Err(Error::refused(
+            format!(
+                "`{name}` is read by position, so it gives up only its newest request, which is {newest}"
+            ),
+            format!("start with `deltachain delete-request {newest}`, and go back one by one"),
+        ));
+    }
+    psa.rewind(id)
 }
 
 /// Corrects what every store has built from a PSA that has changed.

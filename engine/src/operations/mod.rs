@@ -17,6 +17,7 @@ mod rebuild;
 mod release;
 mod replace_request;
 mod requests;
+mod reset_delta;
 mod simulate;
 mod undo;
 mod verify;

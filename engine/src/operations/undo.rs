@@ -15,6 +15,7 @@ use crate::{
     mode::RecordMode,
     reconcile::IMAGE_ORDER,
     report::Report,
+    source::Tracking,
     storage::Segment,
     table::Kind,
 };
@@ -140,6 +141,14 @@ fn restore(draft: &Draft<'_>, earlier: &Ledger, report: &mut Report) -> Result<L
         .iter()
         .rposition(|request| request.replaces.is_empty() && is_lost(request))
         .map_or(0, |last| last + 1);
+    // A source that cannot go back has let go of all before today's position.
+    let tracking = source.as_ref().map(|source| source.tracking());
+    if tracking != Some(Tracking::Position { rewinds: false })
+        && (staying == 0 || tracking == Some(Tracking::Files))
+    {
+        (ledger.head.position, ledger.head.was_reset) =
+            (earlier.head.position.clone(), earlier.head.was_reset);
+    }
 
     for (index, mut request) in newer.into_iter().enumerate() {
         let (id, name) = (request.id, &ledger.name);
@@ -162,7 +171,8 @@ fn restore(draft: &Draft<'_>, earlier: &Ledger, report: &mut Report) -> Result<L
         if stays {
             (request.deleted, request.replaced_by) = (None, None);
         } else {
-            (request.deleted, request.parts) = (Some(Deleted::WithItsCause), Vec::new());
+            (request.deleted, request.parts, request.rewind) =
+                (Some(Deleted::WithItsCause), Vec::new(), None);
         }
         ledger.requests.insert(id, request);
     }

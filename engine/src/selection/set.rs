@@ -1,6 +1,6 @@
 //! The set of values that a condition on one field selects.
 
-use std::{cmp::Ordering, fmt};
+use std::{cmp::Ordering, fmt, ops::Bound};
 
 use datafusion::arrow::{
     array::{ArrayRef, make_comparator},
@@ -10,7 +10,7 @@ use datafusion::arrow::{
 use itertools::{EitherOrBoth, Itertools};
 use serde::{Deserialize, Serialize};
 
-use crate::{error::Result, field::FieldType, value::Value};
+use crate::{error::Result, field::FieldType, source::Condition, value::Value};
 
 /// A place between values: just below one, or just above it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -87,6 +87,21 @@ impl ValueSet {
             }
         }
         Self(cuts)
+    }
+
+    /// The set as a source gets it, for the field at that place.
+    pub fn condition(&self, field: usize) -> Condition {
+        let bound = |cut: Option<&Cut>, inside: Side| {
+            let (text, side) = match cut {
+                None | Some(Cut(Value::Null, _)) => return Bound::Unbounded,
+                Some(Cut(Value::Text(text), side)) => (text.clone(), side),
+                Some(Cut(value, side)) => (value.to_string(), side),
+            };
+            if *side == inside { Bound::Included(text) } else { Bound::Excluded(text) }
+        };
+        let values = self.without(&Self::of([Value::Null]));
+        let range = |cuts: &[Cut]| (bound(cuts.first(), Side::Below), bound(cuts.get(1), Side::Above));
+        Condition { field, null: values != *self, ranges: values.0.chunks(2).map(range).collect() }
     }
 
     /// Which of the column's values are in the set.

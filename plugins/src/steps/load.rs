@@ -29,6 +29,9 @@ impl StepType for Load {
 
     fn build(&self, site: &Site) -> Result<Arc<dyn Step>, Problem> {
         site.checks.load(&self.load, &self.filter).map_err(at("load"))?;
+        let source = site.warehouse.source(&self.load).map_err(at("load"))?;
+        let tracking = source.open(&self.load, site.warehouse.root(), false).tracking();
+        self.mode.check(&self.load, tracking).map_err(|refusal| at("mode")(refusal.into()))?;
         Ok(site.bind(self))
     }
 }

@@ -171,6 +171,34 @@ impl Intake for Inbox {
             || other.contains(|letter| self.selection.contains(letter))
     }
 
+    fn conditions(&self) -> Vec<engine::source::Condition> {
+        Vec::new()
+    }
+
+    fn cancel(&self) -> &std::sync::atomic::AtomicBool {
+        &deltachain_plugins::connection::NEVER
+    }
+
+    fn wanted(&self) -> engine::source::Wanted {
+        engine::source::Wanted::Everything
+    }
+
+    fn position_of(&self, _: &str) -> Result<Option<String>> {
+        unreachable!("files have no position")
+    }
+
+    fn memo(&self) -> Result<Vec<u64>> {
+        unreachable!("files have no position")
+    }
+
+    fn advance(&mut self, _: String, _: Vec<u64>) -> Result<()> {
+        unreachable!("files have no position")
+    }
+
+    fn restart(&mut self) {
+        unreachable!("files have no position")
+    }
+
     fn takes_faults(&self) -> bool {
         self.takes_faults
     }

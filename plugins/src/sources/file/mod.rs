@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 use chrono::Utc;
 use engine::{
     DeltaProcess, Error, Result, Template,
-    source::{Intake, Source},
+    source::{Intake, Source, Tracking},
 };
 use input::Input;
 use known::Marks;
@@ -95,6 +95,10 @@ impl Source for FileSource {
         let own = listing::list(&self.project, &self.file, intake.variables()).unwrap_or_default();
         let input = own.iter().find(|own| own.stamp == given.stamp).unwrap_or(&given);
         Load::new(&self.def, &self.shape, intake).replacement(input)
+    }
+
+    fn tracking(&self) -> Tracking {
+        Tracking::Files
     }
 
     fn can_repeat(&self, marks: &Marks) -> bool {
