@@ -28,7 +28,7 @@ pub use error::{Error, Result};
 pub use history::History;
 pub use log::{StepLog, log_path, run_logs};
 pub use problem::{Problem, Unknown};
-pub use record::{Cause, LostSlot, Run, RunId, RunStatus, SlotFate, StepRecord, StepStatus};
+pub use record::{Cause, LostSlot, Period, Run, RunId, RunStatus, SlotFate, StepRecord, StepStatus};
 pub use runner::{Launch, PassedOver, Progress, Repair, Runner, abandon_interrupted};
 pub use schedule::{Schedule, next_time_of_day, on_day};
 pub use scheduler::Scheduler;

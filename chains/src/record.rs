@@ -23,6 +23,17 @@ macro_rules! words {
             }
         }
 
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(word: &str) -> Result<Self, String> {
+                match word {
+                    $($word => Ok(Self::$variant),)*
+                    _ => Err(format!("write one of {}", [$($word),*].join(", "))),
+                }
+            }
+        }
+
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(self.word())
@@ -37,10 +48,7 @@ macro_rules! words {
 
         impl rusqlite::types::FromSql for $name {
             fn column_result(value: rusqlite::types::ValueRef<'_>) -> rusqlite::types::FromSqlResult<Self> {
-                match value.as_str()? {
-                    $($word => Ok(Self::$variant),)*
-                    _ => Err(rusqlite::types::FromSqlError::InvalidType),
-                }
+                value.as_str()?.parse().map_err(|_| rusqlite::types::FromSqlError::InvalidType)
             }
         }
     };
@@ -141,6 +149,16 @@ pub struct Run {
     pub message: Option<String>,
 }
 
+/// How the runs of a stretch of time have ended.
+#[derive(Debug, Clone)]
+pub struct Period {
+    pub succeeded: u32,
+    pub failed: u32,
+    pub cancelled: u32,
+    /// The newest of the failed and the cancelled ones.
+    pub gone_wrong: Vec<Run>,
+}
+
 /// One firing of one step. Only steps at or behind a `join: each` have several.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StepRecord {
@@ -191,6 +209,26 @@ impl StepRecord {
             generation: 0,
             passed: false,
         }
+    }
+
+    /// The [`StepContext::key`](crate::StepContext::key) of its next attempt.
+    pub(crate) fn key(&self, run: &Run) -> String {
+        // The time keeps keys apart if the history is ever removed and its numbers start again.
+        format!(
+            "{}@{}/{}/{}/{}",
+            run.id,
+            run.created.timestamp_micros(),
+            self.step,
+            self.firing,
+            self.generation
+        )
+    }
+
+    /// The run, step and firing that a key names.
+    pub(crate) fn named_by(key: &str) -> Option<(RunId, &str, u32)> {
+        let (run, rest) = key.split_once('@')?;
+        let (step, firing) = rest.split_once('/')?.1.rsplit_once('/')?.0.rsplit_once('/')?;
+        Some((RunId(run.parse().ok()?), step, firing.parse().ok()?))
     }
 
     /// Makes the step run again.

@@ -52,6 +52,10 @@ impl Home {
         self.state().join("lock")
     }
 
+    pub fn token(&self) -> PathBuf {
+        self.state().join("monitor.token")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.state().join("daemon.sock")
     }

@@ -1,6 +1,6 @@
 //! A project that is open in this process: what every operation works on.
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::sync::{Arc, OnceLock, atomic::AtomicBool};
 
 use chains::{History, RunId, Runner, Scheduler, Variables};
 use chrono::Utc;
@@ -29,6 +29,8 @@ pub struct Host {
     pub role: Role,
     pub history: Arc<History>,
     pub runner: Arc<Runner>,
+    /// The link that signs in to the monitor, if this process serves one.
+    pub monitor: OnceLock<String>,
     state: Arc<State>,
     project: RwLock<Arc<Project>>,
     /// Held while the project is read again.
@@ -47,7 +49,17 @@ impl Host {
         let project = Arc::new(tokio::task::block_in_place(|| Project::load(&home, &state, None)));
         let runner = Runner::new(Arc::clone(&history), home.logs(), Arc::clone(&project) as _);
         let (project, reloading, scheduler) = (RwLock::new(project), Mutex::default(), Mutex::default());
-        Ok(Arc::new(Self { home, role, history, runner, state, project, reloading, scheduler }))
+        Ok(Arc::new(Self {
+            home,
+            role,
+            history,
+            runner,
+            monitor: OnceLock::new(),
+            state,
+            project,
+            reloading,
+            scheduler,
+        }))
     }
 
     pub fn state(home: &Home) -> Arc<State> {

@@ -2,11 +2,14 @@
 
 mod alerts;
 mod commands;
+mod daemon;
 mod failure;
 mod home;
 mod host;
+mod http;
 mod lock;
 mod logging;
+mod monitor;
 mod operation;
 mod output;
 mod project;
@@ -23,7 +26,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 
-use crate::{commands::Command, failure::Result, logging::LogFormat, session::Session};
+use crate::{failure::Result, logging::LogFormat, session::Session};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -45,6 +48,13 @@ struct Cli {
     command: Command,
 }
 
+#[derive(clap::Subcommand)]
+enum Command {
+    #[command(flatten)]
+    OnProject(commands::Command),
+    Daemon(daemon::Args),
+}
+
 fn main() -> ExitCode {
     match run(Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
@@ -64,7 +74,10 @@ fn run(cli: Cli) -> Result<()> {
     let runtime = runtime.map_err(failure::Failure::io("start", "threads"))?;
     let result = runtime.block_on(async {
         let session = Session::new(cli.project, commands::routes);
-        let result = cli.command.execute(&session).await;
+        let result = match cli.command {
+            Command::OnProject(command) => command.execute(&session).await,
+            Command::Daemon(args) => Box::pin(args.execute(&session)).await,
+        };
         session.close().await;
         result
     });

@@ -1,6 +1,6 @@
-//! An operation is written once. The command line and the socket only carry it to a [`Host`].
+//! An operation is written once. The command line, the socket and the monitor only carry it to a [`Host`].
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::Arc};
 
 use chains::{History, Run, RunId};
 use serde::{
@@ -8,7 +8,10 @@ use serde::{
     de::{self, DeserializeOwned, Visitor},
 };
 
-use crate::{failure::Result, host::Host};
+use crate::{
+    failure::{Failure, Result},
+    host::Host,
+};
 
 /// Its fields are the arguments. On the socket they are a JSON body, or the query of a GET.
 pub trait Operation: Serialize + DeserializeOwned + Clone + Send + 'static {
@@ -19,6 +22,28 @@ pub trait Operation: Serialize + DeserializeOwned + Clone + Send + 'static {
     type Reply: Serialize + DeserializeOwned + Send;
 
     fn perform(self, host: &Host) -> impl Future<Output = Result<Self::Reply>> + Send;
+}
+
+tokio::task_local! {
+    /// Who asks, where that is not the user of this process.
+    pub static CALLER: String;
+}
+
+/// Performs an operation for a client. It gets its own task, so that it is neither dropped with the
+/// connection nor takes the server with it.
+pub async fn carry_out<O: Operation>(host: &Arc<Host>, operation: O) -> Result<O::Reply> {
+    let host = Arc::clone(host);
+    let work = async move {
+        if O::CHANGES {
+            host.reload(false)?;
+        }
+        operation.perform(&host).await
+    };
+    let task = match CALLER.try_with(Clone::clone) {
+        Ok(caller) => tokio::spawn(CALLER.scope(caller, work)),
+        Err(_) => tokio::spawn(work),
+    };
+    task.await.map_err(|cause| Failure::failed(cause.to_string()))?
 }
 
 /// A run's number, or `last`.

@@ -50,7 +50,7 @@ pub fn write_batch(format: Format, batch: &RecordBatch) -> Result<()> {
 }
 
 /// Calls `take` with each row's cells as text, until it returns false.
-fn each_row(
+pub fn each_row(
     batches: impl Iterator<Item = engine::Result<RecordBatch>>,
     mut take: impl FnMut(&[Option<String>]) -> io::Result<bool>,
 ) -> Result<()> {

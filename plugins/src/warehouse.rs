@@ -58,7 +58,7 @@ impl State {
 pub struct Warehouse {
     pub model: Model,
     pub connections: Connections,
-    pub(crate) views: IndexMap<String, Template>,
+    views: IndexMap<String, Template>,
     /// By name in lower case.
     sources: HashMap<String, SourceDef>,
     state: Arc<State>,
@@ -105,6 +105,13 @@ impl Warehouse {
 
     pub fn root(&self) -> &std::path::Path {
         &self.state.root
+    }
+
+    /// The names of the tables that a view's SQL mentions.
+    pub fn read_by(&self, view: &str) -> impl Iterator<Item = &str> + use<'_> {
+        let words =
+            self.views.get(view).map_or("", |sql| &sql.0).split(|c: char| !c.is_alphanumeric() && c != '_');
+        words.filter_map(|word| Some(self.model.table(word).ok()?.name.as_str()))
     }
 
     pub(crate) fn source(&self, name: &str) -> Result<&SourceDef, engine::Problem> {

@@ -114,6 +114,13 @@ impl History {
         result
     }
 
+    /// One transaction that is rolled back.
+    pub(crate) fn rehearse<T>(&self, write: impl FnOnce(&Tables) -> Result<T>) -> Result<T> {
+        let mut connection = self.connection.lock();
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        write(&Tables { connection: &transaction, change: &self.change })
+    }
+
     fn transact<T>(
         &self,
         connection: &mut Connection,

@@ -6,7 +6,7 @@ use rusqlite::params;
 use super::{History, Tables, from_json, to_json};
 use crate::{
     error::{Error, Result},
-    record::{Cause, Run, RunId, RunStatus},
+    record::{Cause, Period, Run, RunId, RunStatus},
     variables::Params,
 };
 
@@ -33,10 +33,42 @@ impl History {
 
     /// Newest first.
     pub fn runs(&self, chain: Option<&str>, limit: u32) -> Result<Vec<Run>> {
-        self.read(|tables| match chain {
-            Some(chain) => tables.runs("WHERE chain = ?1 ORDER BY id DESC LIMIT ?2", params![chain, limit]),
-            None => tables.runs("ORDER BY id DESC LIMIT ?1", [limit]),
+        self.runs_before(chain, None, None, limit)
+    }
+
+    /// Newest first.
+    pub fn runs_before(
+        &self,
+        chain: Option<&str>,
+        status: Option<RunStatus>,
+        before: Option<RunId>,
+        limit: u32,
+    ) -> Result<Vec<Run>> {
+        let only = if chain.is_some() { "chain = ?1" } else { "?1 IS NULL" };
+        let clause =
+            format!("WHERE {only} AND (?2 IS NULL OR status = ?2) AND id < ?3 ORDER BY id DESC LIMIT ?4");
+        let before = before.unwrap_or(RunId(i64::MAX));
+        self.read(|tables| tables.runs(&clause, params![chain, status, before, limit]))
+    }
+
+    /// The runs that were created since `time`. At most `limit` of those that went wrong are listed.
+    pub fn since(&self, time: DateTime<Utc>, limit: u32) -> Result<Period> {
+        self.read(|tables| {
+            let first = tables.first_since(time)?;
+            let sql = "SELECT count(*) FILTER (WHERE status = 'success'), count(*) FILTER (WHERE status = 'failed'),
+                              count(*) FILTER (WHERE status = 'cancelled')
+                       FROM runs WHERE id >= ?1";
+            let (succeeded, failed, cancelled): (u32, u32, u32) =
+                tables.all(sql, [first], |row| row.try_into())?.pop().unwrap_or_default();
+            let clause = "WHERE id >= ?1 AND status IN ('failed', 'cancelled') ORDER BY id DESC LIMIT ?2";
+            let gone_wrong = tables.runs(clause, params![first, limit.min(failed + cancelled)])?;
+            Ok(Period { succeeded, failed, cancelled, gone_wrong })
         })
+    }
+
+    /// The [`Chain::source`](crate::Chain::source) that a run began with.
+    pub fn source_of(&self, run: RunId) -> Result<String> {
+        self.read(|tables| tables.source_of(run))
     }
 
     /// The newest run of a chain that has begun, or else its newest.
@@ -132,6 +164,21 @@ impl Tables<'_> {
                 message: row.get(12)?,
             })
         })
+    }
+
+    /// Numbers rise with time, so a binary search does the work of an index.
+    fn first_since(&self, time: DateTime<Utc>) -> Result<RunId> {
+        let last: Option<i64> = self.column("SELECT max(id) FROM runs", [])?.pop().flatten();
+        let (mut low, mut high) = (0, last.unwrap_or(0) + 1);
+        while low < high {
+            let middle = low.midpoint(high);
+            let sql = "SELECT created FROM runs WHERE id >= ?1 ORDER BY id LIMIT 1";
+            match self.column::<DateTime<Utc>>(sql, [middle])?.pop() {
+                Some(created) if created < time => low = middle + 1,
+                _ => high = middle,
+            }
+        }
+        Ok(RunId(low))
     }
 
     pub fn run(&self, id: RunId) -> Result<Run> {

@@ -50,13 +50,19 @@ impl History {
     }
 
     /// Newest first.
-    pub fn lost_slots(&self, chain: Option<&str>, limit: u32) -> Result<Vec<LostSlot>> {
+    pub fn lost_slots(
+        &self,
+        chain: Option<&str>,
+        until: Option<DateTime<Utc>>,
+        limit: u32,
+    ) -> Result<Vec<LostSlot>> {
         let only = if chain.is_some() { "chain = ?1" } else { "?1 IS NULL" };
         let sql = format!(
-            "SELECT chain, slot, status, message FROM lost_slots WHERE {only} ORDER BY slot DESC LIMIT ?2"
+            "SELECT chain, slot, status, message FROM lost_slots
+             WHERE {only} AND (?3 IS NULL OR slot <= ?3) ORDER BY slot DESC LIMIT ?2"
         );
         self.read(|tables| {
-            tables.all(&sql, params![chain, limit], |row| {
+            tables.all(&sql, params![chain, limit, until], |row| {
                 Ok(LostSlot {
                     chain: row.get(0)?,
                     slot: row.get(1)?,

@@ -17,6 +17,12 @@ impl History {
         self.read(|tables| tables.steps_of(run))
     }
 
+    /// The step that worked under this [`key`](crate::StepContext::key), unless it has been forgotten.
+    pub fn step_with_key(&self, key: &str) -> Result<Option<StepRecord>> {
+        let Some(step) = StepRecord::named_by(key) else { return Ok(None) };
+        Ok(self.read(|tables| tables.steps("WHERE run = ?1 AND step = ?2 AND firing = ?3", step))?.pop())
+    }
+
     pub fn all_steps(&self) -> Result<Vec<StepRecord>> {
         self.read(|tables| tables.steps("ORDER BY run, place, firing", []))
     }

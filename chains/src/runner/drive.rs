@@ -271,14 +271,12 @@ impl<'a> Driver<'a> {
     fn context(&self, firing: Firing) -> StepContext {
         let (run, record) = (&self.run, &self.records[&firing]);
         let log = log_path(&self.scope.runner.logs, run.id, &record.step);
-        // The time keeps keys apart if the history is ever removed and its numbers start again.
-        let (id, time) = (run.id, run.created.timestamp_micros());
         StepContext {
             run: Arc::clone(run),
             origin: Arc::clone(&self.origin),
             step: record.step.clone(),
             attempt: record.attempt,
-            key: format!("{id}@{time}/{}/{}/{}", record.step, record.firing, record.generation),
+            key: record.key(run),
             variables: Arc::clone(&self.variables),
             zone: self.chain.zone,
             started: record.started.unwrap_or(run.created),

@@ -26,27 +26,36 @@ pub struct Repair {
 
 impl Runner {
     pub fn repair(self: &Arc<Self>, id: RunId, repair: &Repair) -> Result<Run> {
-        let library = self.library();
         self.record_leftovers();
-        self.admit(|tables| {
-            let run = tables.run(id)?;
-            if run.status == RunStatus::Success && repair.from.is_empty() {
-                let help = "to repeat a part of it, name the first step with --from";
-                return Err(Error::refused(
-                    format!("run {id} succeeded, so there is nothing to repair"),
-                    help,
-                ));
-            }
-            let job = self.reopen(tables, &library, run, repair)?;
-            let mut known: BTreeSet<_> =
-                job.chain.dag.nodes().iter().map(|node| node.id.to_lowercase()).collect();
-            reopened_steps(tables, id, &mut known)?;
-            match repair.from.iter().chain(&repair.skip).find(|step| !known.contains(&step.to_lowercase())) {
-                Some(step) => Err(Problem::unknown("step", step, known).into()),
-                None => Ok(vec![job]),
-            }
-        })?;
+        self.admit(|tables| Ok(vec![self.prepare_repair(tables, id, repair)?]))?;
         self.history.run(id)
+    }
+
+    /// The steps of the run and of its failed children as a repair would leave them: those that would
+    /// run are waiting. Nothing is changed.
+    pub fn rehearse_repair(&self, id: RunId, repair: &Repair) -> Result<Vec<StepRecord>> {
+        self.history.rehearse(|tables| {
+            let job = self.prepare_repair(tables, id, repair)?;
+            let mut steps = reopened_steps(tables, id)?;
+            steps.retain(|step| step.run != id || job.chain.dag.find(&step.step).is_some());
+            Ok(steps)
+        })
+    }
+
+    fn prepare_repair(&self, tables: &Tables, id: RunId, repair: &Repair) -> Result<Job> {
+        let run = tables.run(id)?;
+        if run.status == RunStatus::Success && repair.from.is_empty() {
+            let help = "to repeat a part of it, name the first step with --from";
+            return Err(Error::refused(format!("run {id} succeeded, so there is nothing to repair"), help));
+        }
+        let job = self.reopen(tables, &self.library(), run, repair)?;
+        let of_children = reopened_steps(tables, id)?.into_iter().filter(|step| step.run != id);
+        let own = job.chain.dag.nodes().iter().map(|node| node.id.to_lowercase());
+        let known: BTreeSet<_> = own.chain(of_children.map(|step| step.step.to_lowercase())).collect();
+        match repair.from.iter().chain(&repair.skip).find(|step| !known.contains(&step.to_lowercase())) {
+            Some(step) => Err(Problem::unknown("step", step, known).into()),
+            None => Ok(job),
+        }
     }
 
     /// Queues the run and its failed children again. The children start when their steps are reached.
@@ -106,12 +115,13 @@ impl Runner {
     }
 }
 
-fn reopened_steps(tables: &Tables, run: RunId, known: &mut BTreeSet<String>) -> Result<()> {
+/// The steps of a run, then those of its children that are queued again.
+fn reopened_steps(tables: &Tables, run: RunId) -> Result<Vec<StepRecord>> {
+    let mut steps = tables.steps_of(run)?;
     for child in tables.unfinished_children(run)? {
-        known.extend(tables.steps_of(child.id)?.iter().map(|record| record.step.to_lowercase()));
-        reopened_steps(tables, child.id, known)?;
+        steps.extend(reopened_steps(tables, child.id)?);
     }
-    Ok(())
+    Ok(steps)
 }
 
 /// Whether a repair leaves this ending as it is.

@@ -3,7 +3,13 @@
 use engine::{Actor, Context, Engine, Report};
 use serde::{Deserialize, Serialize};
 
-use crate::{failure::Result, host::Host, operation::Operation, output::Json, session::Session};
+use crate::{
+    failure::Result,
+    host::Host,
+    operation::{CALLER, Operation},
+    output::Json,
+    session::Session,
+};
 
 /// On the socket this is `dry_run` alone.
 #[derive(Clone, Copy, Default, clap::Args, Serialize, Deserialize)]
@@ -19,8 +25,8 @@ pub struct Flags {
 
 #[derive(Serialize, Deserialize)]
 pub struct Done {
-    dry_run: bool,
-    report: Report,
+    pub dry_run: bool,
+    pub report: Report,
 }
 
 /// Performs a change, which `sys.audit` lists as `command`. A dry run does all but commit it.
@@ -44,8 +50,12 @@ pub fn audit(host: &Host, command: String, result: String) {
     }
 }
 
-/// Only the project's owner can reach the socket, so the process's user is the one who asked.
+/// Only the project's owner can reach the socket, so the process's user is the one who asked. The
+/// monitor's token may be in other hands.
 fn user() -> String {
+    if let Ok(caller) = CALLER.try_with(Clone::clone) {
+        return caller;
+    }
     let named = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
     named.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use engine::{Actor, Sheet, Template};
+use engine::{Actor, Context, Engine, Rows, Sheet, Template};
 use serde::{Deserialize, Serialize};
 
 use super::by_hand::{self, Done};
@@ -15,6 +15,8 @@ use crate::{
     session::Session,
     sheet,
 };
+
+const DEFAULT_LIMIT: usize = 1000;
 
 /// Show a DTP's error stack, or correct it in a spreadsheet
 #[derive(clap::Args)]
@@ -55,6 +57,45 @@ impl Operation for Import {
     }
 }
 
+/// The first rows of an error stack, as text.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stack {
+    pub dtp: String,
+    pub limit: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Stacked {
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Option<String>>>,
+}
+
+impl Operation for Stack {
+    const PATH: &str = "/errors";
+    const CHANGES: bool = false;
+    type Reply = Stacked;
+
+    async fn perform(self, host: &Host) -> Result<Stacked> {
+        let (limit, mut rows) = (self.limit.unwrap_or(DEFAULT_LIMIT), Vec::new());
+        let read = host.engine(&Actor::Onlooker, |engine, context| {
+            let batches = stacked(engine, context, &self.dtp)?;
+            let columns = batches.schema().fields().iter().map(|field| field.name().clone()).collect();
+            let keep = |cells: &[Option<String>]| {
+                rows.extend((rows.len() < limit).then(|| cells.to_vec()));
+                Ok(rows.len() < limit)
+            };
+            Ok(rows::each_row(batches, keep).map(|()| columns))
+        });
+        Ok(Stacked { columns: read.flatten()?, rows })
+    }
+}
+
+fn stacked(engine: &Engine, context: Context<'_>, dtp: &str) -> engine::Result<Rows> {
+    let name = context.model.dtp(dtp)?.name.replace('"', "\"\"");
+    engine.query(context, &Template(format!("SELECT * FROM errors.\"{name}\"")), None)
+}
+
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
         let Self { dtp, export, import, dry_run, json } = self;
@@ -74,8 +115,7 @@ impl Args {
             ));
         }
         let written = host.engine(&Actor::Onlooker, |engine, context| {
-            let name = context.model.dtp(&dtp)?.name.replace('"', "\"\"");
-            let rows = engine.query(context, &Template(format!("SELECT * FROM errors.\"{name}\"")), None)?;
+            let rows = stacked(engine, context, &dtp)?;
             Ok(rows::write(if json.wanted() { Format::Json } else { Format::Table }, &rows.schema(), rows))
         });
         written.flatten()

@@ -1,6 +1,6 @@
 //! `graph`
 
-use chains::{Condition, definition::Join};
+use chains::{Chain, Condition, definition::Join};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -34,26 +34,26 @@ enum Format {
 
 #[derive(Serialize, Deserialize)]
 pub struct Graph {
-    chain: String,
-    steps: Vec<Vertex>,
+    pub chain: String,
+    pub steps: Vec<Vertex>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Vertex {
-    id: String,
-    description: Option<String>,
+pub struct Vertex {
+    pub id: String,
+    pub description: Option<String>,
     /// `first` or `each`, where it is not `all`.
-    join: Option<String>,
-    after: Vec<Edge>,
+    pub join: Option<String>,
+    pub after: Vec<Edge>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Edge {
-    step: String,
+pub struct Edge {
+    pub step: String,
     /// The index of that step.
-    index: usize,
+    pub index: usize,
     /// `failed`, `ended` or a branch, where it is not success.
-    on: Option<String>,
+    pub on: Option<String>,
 }
 
 impl Operation for Args {
@@ -62,7 +62,12 @@ impl Operation for Args {
     type Reply = Graph;
 
     async fn perform(self, host: &Host) -> Result<Graph> {
-        let chain = host.project().require_chain(&self.chain)?;
+        Ok(Graph::of(&*host.project().require_chain(&self.chain)?))
+    }
+}
+
+impl Graph {
+    pub fn of(chain: &Chain) -> Self {
         let edge = |link: &chains::Link| {
             let on = match &link.on {
                 Condition::Succeeded => None,
@@ -89,11 +94,9 @@ impl Operation for Args {
                 after: node.links.iter().map(edge).collect(),
             }
         };
-        Ok(Graph { chain: chain.name.clone(), steps: chain.dag.nodes().iter().map(vertex).collect() })
+        Self { chain: chain.name.clone(), steps: chain.dag.nodes().iter().map(vertex).collect() }
     }
-}
 
-impl Graph {
     fn text(&self) -> String {
         let row = |step: &Vertex| {
             let link = |edge: &Edge| {

@@ -1,6 +1,6 @@
 //! `history`
 
-use chains::{Library, LostSlot, Run};
+use chains::{Library, LostSlot, Run, RunId, RunStatus};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
@@ -15,16 +15,23 @@ use crate::{
 const DEFAULT_LIMIT: u32 = 100;
 
 /// List runs, and slots that got none, newest first
-#[derive(Clone, clap::Args, Serialize, Deserialize)]
+#[derive(Clone, Default, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
-    chain: Option<String>,
+    /// Only the runs of this chain
+    pub chain: Option<String>,
     /// How many to list [default: 100]
     #[arg(long, short = 'n', value_name = "N")]
-    limit: Option<u32>,
+    pub limit: Option<u32>,
+    /// Only runs that are queued, running, success, failed or cancelled
+    #[arg(long)]
+    pub status: Option<RunStatus>,
+    /// Only what came before this run
+    #[arg(long, value_name = "RUN")]
+    pub before: Option<i64>,
     #[command(flatten)]
     #[serde(skip)]
-    json: Json,
+    pub json: Json,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -41,10 +48,13 @@ impl Operation for Args {
 
     async fn perform(self, host: &Host) -> Result<Vec<Item>> {
         let (chain, limit) = (self.chain.as_deref(), self.limit.unwrap_or(DEFAULT_LIMIT));
-        let mut slots = host.history.lost_slots(chain, limit)?.into_iter().peekable();
+        let (before, due) = (self.before.map(RunId), |run: &Run| run.slot.unwrap_or(run.created));
+        let until = before.map(|id| host.history.run(id)).transpose()?.as_ref().map(due);
+        let slots = host.history.lost_slots(chain, until, if self.status.is_some() { 0 } else { limit })?;
+        let mut slots = slots.into_iter().peekable();
         let mut items = Vec::new();
-        for run in host.history.runs(chain, limit)? {
-            let due = run.slot.unwrap_or(run.created);
+        for run in host.history.runs_before(chain, self.status, before, limit)? {
+            let due = due(&run);
             items.extend(std::iter::from_fn(|| slots.next_if(|lost| lost.slot > due)).map(Item::Slot));
             items.push(Item::Run(run));
         }

@@ -10,7 +10,6 @@ use std::{
 
 use chains::{History, Problem, RunId, StepRecord, log_path};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::{
     failure::{Failure, Result},
@@ -29,35 +28,47 @@ const LOOKS_A_CHECK: u32 = 25;
 #[serde(deny_unknown_fields)]
 pub struct Args {
     /// A run's number, or `last`
-    run: RunRef,
-    step: Option<String>,
+    pub run: RunRef,
+    /// Only the log of this step
+    pub step: Option<String>,
     /// Go on printing until the run has ended
     #[arg(short, long)]
     #[serde(skip)]
-    follow: bool,
+    pub follow: bool,
+    /// Only so many of each step's last lines.
+    #[arg(skip)]
+    pub tail: Option<usize>,
     #[command(flatten)]
     #[serde(skip)]
-    json: Json,
+    pub json: Json,
 }
 
 impl Operation for Args {
     const PATH: &str = "/logs";
     const CHANGES: bool = false;
-    type Reply = Vec<Value>;
+    type Reply = Vec<Line>;
 
-    async fn perform(self, host: &Host) -> Result<Vec<Value>> {
+    async fn perform(self, host: &Host) -> Result<Vec<Line>> {
         let steps = self.chosen(&host.history, self.run.find(&host.history)?.id)?;
         let mut entries = Vec::new();
         for step in steps.iter().filter(|step| step.attempt > 0) {
             let text = new_lines(&log_path(&host.home.logs(), step.run, &step.step), &mut HashMap::new())?;
-            entries.extend(text.lines().map(|line| entry(step, line)));
+            let passed_over = self.tail.map_or(0, |tail| text.lines().count().saturating_sub(tail));
+            entries.extend(text.lines().skip(passed_over).map(|line| entry(step, line)));
         }
         Ok(entries)
     }
 }
 
-fn entry(step: &StepRecord, line: &str) -> Value {
-    json!({"run": step.run, "step": step.step, "line": line})
+#[derive(Serialize, Deserialize)]
+pub struct Line {
+    pub run: RunId,
+    pub step: String,
+    pub line: String,
+}
+
+fn entry(step: &StepRecord, line: &str) -> Line {
+    Line { run: step.run, step: step.step.clone(), line: line.to_owned() }
 }
 
 impl Args {
@@ -75,9 +86,8 @@ impl Args {
                 let text = new_lines(&log_path(&host.home.logs(), step.run, &step.step), &mut printed)?;
                 for line in text.lines() {
                     match (self.json.wanted(), &self.step) {
-                        (true, _) => {
-                            writeln!(io::stdout(), "{}", entry(step, line)).map_err(Failure::output)?
-                        }
+                        (true, _) => writeln!(io::stdout(), "{}", serde_json::json!(entry(step, line)))
+                            .map_err(Failure::output)?,
                         (false, Some(_)) => {
                             writeln!(io::stdout(), "{}", output::harmless(line)).map_err(Failure::output)?
                         }

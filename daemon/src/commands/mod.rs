@@ -3,34 +3,34 @@
 
 mod backfill;
 mod backup;
-mod by_hand;
-mod cancel;
-mod daemon;
+pub mod by_hand;
+pub mod cancel;
 mod delete_request;
-mod errors;
+pub mod errors;
 mod event;
-mod follow;
-mod graph;
-mod history;
-mod logs;
+pub mod flow;
+pub mod follow;
+pub mod graph;
+pub mod history;
+pub mod logs;
 mod mark_fetched;
-mod metrics;
+pub mod metrics;
 mod notify;
-mod pause;
+pub mod pause;
 mod query;
 mod rebuild;
-mod release;
-mod repair;
+pub mod release;
+pub mod repair;
 mod replace_request;
-mod requests;
+pub mod requests;
 mod reset_delta;
-mod resume;
-mod run;
+pub mod resume;
+pub mod run;
 mod schedule;
-mod show;
+pub mod show;
 mod simulate;
-mod status;
-mod undo;
+pub mod status;
+pub mod undo;
 mod validate;
 mod verify;
 
@@ -58,7 +58,6 @@ macro_rules! commands {
 commands! {
     Validate: validate,
     Run: run,
-    Daemon: daemon,
     Status: status,
     History: history,
     Show: show,
@@ -73,6 +72,7 @@ commands! {
     Backfill: backfill,
     Notify: notify,
     Query: query,
+    Flow: flow,
     Requests: requests,
     Simulate: simulate,
     Errors: errors,
@@ -101,6 +101,7 @@ pub fn routes() -> Routes {
         .operation::<graph::Args>()
         .operation::<schedule::Args>()
         .operation::<repair::Args>()
+        .operation::<repair::DryRun>()
         .operation::<cancel::Args>()
         .operation::<pause::Args>()
         .operation::<resume::Args>()
@@ -108,6 +109,8 @@ pub fn routes() -> Routes {
         .operation::<backfill::Args>()
         .operation::<notify::Args>()
         .operation::<requests::Args>()
+        .operation::<flow::Args>()
+        .operation::<errors::Stack>()
         .operation::<errors::Import>()
         .operation::<undo::Args>()
         .operation::<delete_request::Args>()

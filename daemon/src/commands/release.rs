@@ -11,10 +11,10 @@ use crate::{failure::Result, host::Host, operation::Operation, session::Session}
 #[serde(deny_unknown_fields)]
 pub struct Args {
     /// A request's number, as `requests` lists it
-    id: i64,
+    pub id: i64,
     #[command(flatten)]
     #[serde(default, rename = "dry_run")]
-    flags: Flags,
+    pub flags: Flags,
 }
 
 impl Operation for Args {

@@ -1,5 +1,6 @@
 //! `requests`
 
+use chains::StepRecord;
 use engine::{Actor, RequestInfo};
 use serde::{Deserialize, Serialize};
 
@@ -16,10 +17,10 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub struct Args {
     /// A source or a store
-    object: String,
+    pub object: String,
     #[command(flatten)]
     #[serde(skip)]
-    json: Json,
+    pub json: Json,
 }
 
 impl Operation for Args {
@@ -30,6 +31,12 @@ impl Operation for Args {
     async fn perform(self, host: &Host) -> Result<Self::Reply> {
         host.engine(&Actor::Onlooker, |engine, context| engine.requests(context, &self.object))
     }
+}
+
+/// For each request, the step that made it, where the history has one.
+pub fn steps_behind(host: &Host, requests: &[RequestInfo]) -> Result<Vec<Option<StepRecord>>> {
+    let keys = host.engine(&Actor::Onlooker, |engine, context| engine.steps_behind(context, requests))?;
+    keys.into_iter().map(|key| Ok(key.map_or(Ok(None), |key| host.history.step_with_key(&key))?)).collect()
 }
 
 impl Args {

@@ -9,10 +9,10 @@ use crate::{failure::Result, host::Host, operation::Operation, output::Json, ses
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
-    chain: String,
+    pub chain: String,
     #[command(flatten)]
     #[serde(skip)]
-    json: Json,
+    pub json: Json,
 }
 
 impl Operation for Args {

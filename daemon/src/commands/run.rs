@@ -41,10 +41,10 @@ pub fn param(text: &str) -> Result<(String, String), &'static str> {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Start {
-    chain: String,
-    date: Option<NaiveDate>,
+    pub chain: String,
+    pub date: Option<NaiveDate>,
     #[serde(default)]
-    params: Params,
+    pub params: Params,
 }
 
 impl Operation for Start {
@@ -78,19 +78,19 @@ pub fn runnable(host: &Host, name: &str) -> Result<Arc<Chain>> {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct DryRun(Start);
+pub struct DryRun(pub Start);
 
 #[derive(Serialize, Deserialize)]
 pub struct Preview {
-    chain: String,
-    date: NaiveDate,
-    steps: Vec<StepPreview>,
+    pub chain: String,
+    pub date: NaiveDate,
+    pub steps: Vec<StepPreview>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct StepPreview {
-    step: String,
-    would: String,
+pub struct StepPreview {
+    pub step: String,
+    pub would: String,
 }
 
 impl Operation for DryRun {

@@ -17,17 +17,17 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub struct Args {
     /// A run's number, or `last`
-    run: RunRef,
+    pub run: RunRef,
     #[command(flatten)]
     #[serde(skip)]
-    json: Json,
+    pub json: Json,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Shown {
     #[serde(flatten)]
-    run: Run,
-    steps: Vec<StepRecord>,
+    pub run: Run,
+    pub steps: Vec<StepRecord>,
 }
 
 impl Operation for Args {

@@ -29,7 +29,10 @@ pub struct Args {
 pub struct Status {
     /// The daemon's process id, if one is running.
     pub daemon: Option<u32>,
-    timezone: Tz,
+    /// The link that signs in to the monitor, if the daemon serves one.
+    #[serde(default)]
+    pub monitor: Option<String>,
+    pub timezone: Tz,
     pub chains: Vec<ChainStatus>,
     /// Errors in the project's files.
     pub problems: Vec<Diagnostic>,
@@ -41,20 +44,20 @@ pub struct Status {
 pub struct ChainStatus {
     pub name: String,
     /// False if it has errors, and no earlier version is in force.
-    valid: bool,
+    pub valid: bool,
     pub paused: bool,
     pub next_slot: Option<DateTime<FixedOffset>>,
     /// The newest that has begun.
     pub last_run: Option<Run>,
     /// The steps of that run which are running, or which made it fail.
-    steps: Vec<StepRecord>,
+    pub steps: Vec<StepRecord>,
     pub queued: usize,
     /// The deadline that it has missed, until a run succeeds.
     pub late_since: Option<DateTime<Utc>>,
     /// Slots missed since the last run was created.
-    missed: u32,
+    pub missed: u32,
     /// The command that repairs the last run.
-    repair: Option<String>,
+    pub repair: Option<String>,
 }
 
 impl Operation for Args {
@@ -94,6 +97,7 @@ impl Status {
         };
         Ok(Self {
             daemon: (host.role == Role::Daemon).then(std::process::id),
+            monitor: host.monitor.get().cloned(),
             timezone: project.zone(),
             chains: valid
                 .chain(broken.into_iter().map(|name| (name, None)))
@@ -110,7 +114,8 @@ impl Status {
             self.daemon.map_or("no daemon is running, so nothing starts by itself".to_owned(), |id| {
                 format!("daemon running as process {id}")
             });
-        let mut parts = vec![format!("{daemon}; times are in {zone}")];
+        let monitor = cell(self.monitor.as_ref().map(|link| format!("\nmonitor: {link}")));
+        let mut parts = vec![format!("{daemon}; times are in {zone}{monitor}")];
         parts.extend(self.chains.iter().filter_map(|chain| chain.trouble(zone)));
         parts.extend(self.alerts.iter().map(
             |PendingAlert { notifier, alert, attempts, next_try, error, .. }| {

@@ -1,6 +1,7 @@
 //! `undo`
 
-use engine::RunId;
+use chains::Run;
+use engine::{Actor, RunId};
 use serde::{Deserialize, Serialize};
 
 use super::by_hand::{self, Done, Flags};
@@ -16,14 +17,14 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub struct Args {
     /// A run's number, or `last`
-    run: RunRef,
+    pub run: RunRef,
     /// Also reverse the later work that has built on it
     #[arg(long)]
     #[serde(default)]
-    cascade: bool,
+    pub cascade: bool,
     #[command(flatten)]
     #[serde(default, rename = "dry_run")]
-    flags: Flags,
+    pub flags: Flags,
 }
 
 impl Operation for Args {
@@ -42,6 +43,14 @@ impl Operation for Args {
             engine.undo(context, &family, self.cascade)
         })
     }
+}
+
+/// Whether commits of the run, or of its children, have been reversed.
+pub fn is_undone(host: &Host, run: &Run) -> Result<bool> {
+    let family = host.history.family(run.id)?;
+    host.engine(&Actor::Onlooker, |engine, _| {
+        family.iter().try_fold(false, |undone, member| Ok(undone || engine.is_undone(RunId(member.0))?))
+    })
 }
 
 impl Args {

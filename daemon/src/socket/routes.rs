@@ -1,6 +1,6 @@
 //! Turns requests into operations, and their results into responses.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::{
     Json, Router,
@@ -14,12 +14,12 @@ use serde_json::json;
 use crate::{
     failure::{Failure, Kind, Result},
     host::Host,
-    operation::Operation,
+    http::BODY_TIMEOUT,
+    operation::{Operation, carry_out},
 };
 
 /// Above a corrected error stack, which is the largest that a command sends.
 const MAX_BODY: usize = 16 << 20;
-const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Routes {
@@ -56,17 +56,7 @@ async fn serve<O: Operation>(State(host): State<Arc<Host>>, request: Request) ->
         Ok(operation) => operation,
         Err((status, error)) => return refuse(status, Failure::invalid(error)),
     };
-    // On its own task, so that it is neither dropped with the connection nor takes the server with it.
-    let work = tokio::spawn(async move {
-        if O::CHANGES {
-            host.reload(false)?;
-        }
-        operation.perform(&host).await
-    });
-    match work.await {
-        Ok(reply) => reply.map(Json).into_response(),
-        Err(cause) => refuse(StatusCode::INTERNAL_SERVER_ERROR, Failure::failed(cause.to_string())),
-    }
+    carry_out(&host, operation).await.map(Json).into_response()
 }
 
 async fn arguments<O: Operation>(request: Request) -> Result<O, (StatusCode, String)> {

@@ -6,14 +6,8 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
-use hyper::server::conn::http1;
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    service::TowerToHyperService,
-};
 use tokio::{
     net::UnixListener,
     sync::{RwLock, RwLockWriteGuard},
@@ -24,10 +18,9 @@ use super::{Address, Routes};
 use crate::{
     failure::{Failure, Result},
     host::Host,
+    http,
 };
 
-const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_HEAD: usize = 64 << 10;
 const MAX_CONNECTIONS: u32 = 1024;
 
 /// Dropping it takes the socket away.
@@ -43,7 +36,7 @@ impl Server {
         let path = host.home.socket();
         let listener = bind(&path).map_err(Failure::io("listen on", &path))?;
         let door = Arc::new(RwLock::with_max_readers((), MAX_CONNECTIONS));
-        let accepting = tokio::spawn(accept(listener, routes.serving(host), Arc::clone(&door)));
+        let accepting = tokio::spawn(http::accept(listener, routes.serving(host), Arc::clone(&door)));
         Ok(Self { path, door, accepting })
     }
 
@@ -73,28 +66,4 @@ fn bind(path: &Path) -> io::Result<UnixListener> {
     fs::set_permissions(&draft, Permissions::from_mode(0o600))?;
     fs::rename(&draft, path)?;
     Ok(listener)
-}
-
-async fn accept(listener: UnixListener, router: axum::Router, door: Arc<RwLock<()>>) {
-    loop {
-        let stream = match listener.accept().await {
-            Ok((stream, _)) => TokioIo::new(stream),
-            Err(cause) => {
-                tracing::warn!("cannot accept a connection: {cause}");
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                continue;
-            }
-        };
-        let (inside, service) =
-            (Arc::clone(&door).read_owned().await, TowerToHyperService::new(router.clone()));
-        tokio::spawn(async move {
-            let mut http = http1::Builder::new();
-            http.timer(TokioTimer::new())
-                .header_read_timeout(HEAD_TIMEOUT)
-                .max_buf_size(MAX_HEAD)
-                .half_close(true);
-            let _ = http.serve_connection(stream, service).await;
-            drop(inside);
-        });
-    }
 }

@@ -66,6 +66,15 @@ impl Reader {
         Ok(report.map(|report| serde_json::from_str(&report)).transpose()?)
     }
 
+    /// The key of the step of `run` that made a request of `object`.
+    pub fn step_behind(&self, run: RunId, object: &ObjectId, request: RequestId) -> Result<Option<String>> {
+        let sql = "SELECT step FROM commits WHERE run = ?1 AND step IS NOT NULL
+                     AND EXISTS (SELECT 1 FROM touches WHERE commit_id = commits.id AND object = ?2 AND wrote = 1)
+                     AND EXISTS (SELECT 1 FROM json_each(report, '$.requests') WHERE value = ?3)";
+        let mut select = self.connection.prepare_cached(sql)?;
+        Ok(select.query_row((run, &object.0, request.0), |row| row.get(0)).optional()?)
+    }
+
     /// The first commit of a run and all after it, whoever made them.
     pub fn commits_since(&self, run: RunId) -> Result<Vec<Commit>> {
         self.commits("id >= (SELECT min(id) FROM commits WHERE run = ?)", (run,))

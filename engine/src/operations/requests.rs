@@ -14,4 +14,18 @@ impl Engine {
         let object = snapshot.object_as_defined(context.model.object(name)?)?;
         Ok(requests_of(&snapshot, &object))
     }
+
+    /// For each of some requests, the key of the [`Actor::Step`](crate::Actor::Step) that made it.
+    pub fn steps_behind(
+        &self,
+        context: Context<'_>,
+        requests: &[RequestInfo],
+    ) -> Result<Vec<Option<String>>> {
+        let snapshot = self.snapshot(context)?;
+        let step = |request: &RequestInfo| {
+            let object = snapshot.object_id(context.model.table(&request.object)?);
+            request.run.map_or(Ok(None), |run| snapshot.catalog().step_behind(run, &object, request.id))
+        };
+        requests.iter().map(step).collect()
+    }
 }

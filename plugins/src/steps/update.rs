@@ -72,10 +72,7 @@ impl Expansion<'_> {
             Kind::Psa => {
                 self.add(format!("load_{name}"), Load { load: name.clone(), ..Load::default() }, Vec::new())
             }
-            Kind::View => {
-                let sql = self.warehouse.views.get(&name).map_or("", |sql| &sql.0);
-                self.bring_up_all(sql.split(|c: char| !c.is_alphanumeric() && c != '_'))
-            }
+            Kind::View => self.bring_up_all(self.warehouse.read_by(&name)),
             Kind::Store(store_type) => {
                 // Feeders run in written order, so that it is always the same one that overwrites.
                 let mut fed = Vec::new();

@@ -1,4 +1,4 @@
-//! `daemon`
+//! `daemon`. It stands above the other commands, as its monitor calls them.
 
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use crate::{
     failure::{Failure, Result},
     host::Role,
     lock::Lock,
+    monitor,
     serve::{send_alerts, serve},
     session::{Interrupts, Session},
 };
@@ -17,12 +18,14 @@ const LOOK_AGAIN: Duration = Duration::from_millis(100);
 /// For the last answers to reach those who follow a run.
 const FAREWELL: Duration = Duration::from_secs(1);
 
-/// Run chains on their schedules and triggers, reload on edits, and serve the socket
+/// Run chains on their schedules and triggers, reload on edits, and serve the socket and the monitor
 #[derive(clap::Args)]
 pub struct Args {
     /// How long running steps get to finish after SIGTERM, before they are rolled back or ended
     #[arg(long, value_name = "TIME", default_value = "5s")]
     grace: Span,
+    #[command(flatten)]
+    monitor: monitor::Options,
 }
 
 impl Args {
@@ -34,9 +37,12 @@ impl Args {
             lock = take_lock(session) => lock?,
             () = interrupts.next() => return Ok(()),
         };
+        // Before any run is resumed, as the address may be taken.
+        let monitor = self.monitor.listen(&session.home()?).await?;
         let holding = session.hold(lock, Role::Daemon).await?;
         let host = &holding.host;
         host.log_problems();
+        monitor.into_iter().for_each(|monitor| monitor.serve(host));
         tracing::info!(project = %host.home.root.display(), chains = host.project().chains().len(), "daemon ready");
         let (stop_alerts, stop) = tokio::sync::oneshot::channel();
         let alerts = tokio::spawn(send_alerts(std::sync::Arc::clone(host), stop));

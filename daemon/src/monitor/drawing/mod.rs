@@ -1,0 +1,6 @@
+//! Pictures, as SVG within the page.
+
+pub mod bars;
+pub mod diagram;
+mod layout;
+pub mod scale;
