@@ -4,25 +4,17 @@ Each contender has `initial`, `delta` and `snapshot`, which load one file durabl
 takes the last load back, and `totals`, which the runner compares across contenders.
 """
 
-import csv
-import shutil
-import subprocess
-from decimal import Decimal
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 from deltalake import DeltaTable, write_deltalake
 from deltalake.table import TableMerger
+from product import TOTALS, Project, Totals, nightly_project
 from pyarrow.dataset import Dataset
-from workload import FIELDS, VALUES, read_csv
+from workload import Shape, connect, read_csv
 
-Totals = tuple[int, Decimal, Decimal, Decimal]
-COLUMNS = ", ".join(FIELDS)
-SAME_KEY = "a.doc = s.doc AND a.item = s.item"
-DIFFERS = " OR ".join(f"(a.{v} IS DISTINCT FROM s.{v})" for v in VALUES)
-TOTALS = """SELECT count(*) AS n, sum(quantity) AS quantity, sum(amount) AS amount,
-    (SELECT sum(amount) FROM monthly WHERE plant < '1200') AS mart FROM orders"""
+Connection = duckdb.DuckDBPyConnection
 
 
 def by_month(rows: str, sign: str = "1") -> str:
@@ -30,85 +22,107 @@ def by_month(rows: str, sign: str = "1") -> str:
         sum({sign} * quantity) AS quantity, sum({sign} * amount) AS amount FROM {rows} GROUP BY ALL"""
 
 
-def last_per_key(db: duckdb.DuckDBPyConnection, file: Path) -> None:
-    db.sql(f"CREATE TEMP TABLE inbound AS FROM {read_csv(file)}")
-    db.sql("""CREATE TEMP TABLE s AS FROM inbound
-        WHERE rowid IN (SELECT max(rowid) FROM inbound GROUP BY doc, item)""")
+class Peer:
+    """The pieces of SQL that follow from the shape of the rows."""
+
+    def __init__(self, shape: Shape) -> None:
+        self.shape, self.key, self.columns = shape, ", ".join(shape.key), ", ".join(shape.fields)
+        self.same_key = " AND ".join(f"a.{name} = s.{name}" for name in shape.key)
+        self.differs = " OR ".join(f"(a.{name} IS DISTINCT FROM s.{name})" for name in shape.values)
+        self.csv_options = ""
+
+    def read(self, file: Path) -> str:
+        return read_csv(file, self.shape.fields, self.csv_options)
+
+    def last_per_key(self, db: Connection, file: Path) -> None:
+        db.sql(f"CREATE TEMP TABLE inbound AS FROM {self.read(file)}")
+        db.sql(f"""CREATE TEMP TABLE s AS FROM inbound
+            WHERE rowid IN (SELECT max(rowid) FROM inbound GROUP BY {self.key})""")
 
 
-class DuckDb:
+class DuckDb(Peer):
     """Lean SQL by hand. It keeps no copy of the input and no change log of the first load."""
 
-    def __init__(self, home: Path, snapshots: bool) -> None:
+    def __init__(self, home: Path, shape: Shape, snapshots: bool = False) -> None:
+        super().__init__(shape)
         self.file = home / "orders.duckdb"
+        # A script to run after each file is read.
+        self.keeps = ""
 
-    def connect(self) -> duckdb.DuckDBPyConnection:
-        db = duckdb.connect(self.file)
-        db.sql("SET enable_progress_bar = false")
-        return db
+    def run(self, script: str) -> list[tuple]:
+        with connect(self.file) as db:
+            return db.execute(script).fetchall()
 
     def initial(self, file: Path) -> None:
-        with self.connect() as db:
-            db.sql(f"CREATE TABLE orders AS SELECT {COLUMNS} FROM {read_csv(file)}")
-            assert not db.sql("SELECT 1 FROM orders GROUP BY doc, item HAVING count(*) > 1").fetchall()
+        with connect(self.file) as db:
+            db.sql(f"CREATE TABLE orders AS SELECT {self.columns} FROM {self.read(file)}")
+            db.sql(self.keeps)
+            assert not db.sql(f"SELECT 1 FROM orders GROUP BY {self.key} HAVING count(*) > 1").fetchall()
             db.sql(f"CREATE TABLE monthly AS {by_month('orders')}")
             db.sql("CREATE TABLE log AS SELECT 0 AS request, 1 AS sign, * FROM orders LIMIT 0")
 
     def delta(self, file: Path) -> None:
-        with self.connect() as db:
-            last_per_key(db, file)
+        with connect(self.file) as db:
+            self.last_per_key(db, file)
+            db.sql(self.keeps)
             self.apply(db)
 
-    def snapshot(self, file: Path) -> None:
-        with self.connect() as db:
+    def snapshot(self, file: Path, replaced: str = "orders") -> None:
+        cells = (
+            f"coalesce(s.{name}, a.{name}) AS {name}" if name in self.shape.key else f"s.{name}"
+            for name in self.shape.fields
+        )
+        key = self.shape.key[0]
+        with connect(self.file) as db:
             db.sql(f"""CREATE TEMP TABLE s AS
-                SELECT CASE WHEN s.doc IS NULL THEN 'D' END AS rocancel,
-                    coalesce(s.doc, a.doc) AS doc, coalesce(s.item, a.item) AS item,
-                    {", ".join(f"s.{v}" for v in VALUES)}
-                FROM {read_csv(file)} s FULL JOIN orders a ON {SAME_KEY}
-                WHERE s.doc IS NULL OR a.doc IS NULL OR {DIFFERS}""")
+                SELECT CASE WHEN s.{key} IS NULL THEN 'D' END AS rocancel, {", ".join(cells)}
+                FROM {self.read(file)} s FULL JOIN {replaced} a ON {self.same_key}
+                WHERE s.{key} IS NULL OR a.{key} IS NULL OR {self.differs}""")
             self.apply(db)
 
-    def apply(self, db: duckdb.DuckDBPyConnection) -> None:
+    def apply(self, db: Connection) -> None:
         db.begin()
         db.sql(f"""CREATE TEMP TABLE old AS
-            SELECT a.rowid AS place, a.* FROM orders a SEMI JOIN s ON {SAME_KEY}""")
-        db.sql(f"""CREATE TEMP TABLE changes AS SELECT -1 AS sign, {COLUMNS} FROM old
-            UNION ALL SELECT 1, {COLUMNS} FROM s WHERE rocancel IS NULL""")
+            SELECT a.rowid AS place, a.* FROM orders a SEMI JOIN s ON {self.same_key}""")
+        db.sql(f"""CREATE TEMP TABLE changes AS SELECT -1 AS sign, {self.columns} FROM old
+            UNION ALL SELECT 1, {self.columns} FROM s WHERE rocancel IS NULL""")
         db.sql("DELETE FROM orders WHERE rowid IN (SELECT place FROM old)")
-        db.sql(f"INSERT INTO orders SELECT {COLUMNS} FROM s WHERE rocancel IS NULL")
-        db.sql("INSERT INTO log SELECT (SELECT coalesce(max(request), 0) + 1 FROM log), * FROM changes")
-        self.add_to_mart(db, by_month("changes", "sign"))
+        db.sql(f"INSERT INTO orders SELECT {self.columns} FROM s WHERE rocancel IS NULL")
+        self.log_changes(db)
         db.commit()
 
-    def add_to_mart(self, db: duckdb.DuckDBPyConnection, sums: str) -> None:
+    def log_changes(self, db: Connection) -> None:
+        db.sql("INSERT INTO log SELECT (SELECT coalesce(max(request), 0) + 1 FROM log), * FROM changes")
+        self.add_to_mart(db, by_month("changes", "sign"))
+
+    def add_to_mart(self, db: Connection, sums: str) -> None:
         db.sql(f"""MERGE INTO monthly m USING ({sums}) c USING (month, plant)
             WHEN MATCHED THEN UPDATE SET quantity = m.quantity + c.quantity, amount = m.amount + c.amount
             WHEN NOT MATCHED THEN INSERT""")
 
     def undo(self) -> None:
-        with self.connect() as db:
+        with connect(self.file) as db:
             db.begin()
             db.sql("CREATE TEMP TABLE s AS FROM log WHERE request = (SELECT max(request) FROM log)")
-            db.sql(f"DELETE FROM orders a USING s WHERE {SAME_KEY}")
-            db.sql(f"INSERT INTO orders SELECT {COLUMNS} FROM s WHERE sign = -1")
+            db.sql(f"DELETE FROM orders a USING s WHERE {self.same_key}")
+            db.sql(f"INSERT INTO orders SELECT {self.columns} FROM s WHERE sign = -1")
             db.sql("DELETE FROM log WHERE request = (SELECT max(request) FROM s)")
             self.add_to_mart(db, by_month("s", "-sign"))
             db.commit()
 
-    def totals(self) -> Totals:
-        with self.connect() as db:
-            return db.sql(TOTALS).fetchall()[0]
+    def totals(self, query: str = TOTALS) -> Totals:
+        return self.run(query)[0]
 
 
-class DeltaRs:
+class DeltaRs(Peer):
     """MERGE with the change data feed on; DuckDB parses the files and sums the feed for it."""
 
-    def __init__(self, home: Path, snapshots: bool) -> None:
+    def __init__(self, home: Path, shape: Shape, snapshots: bool) -> None:
+        super().__init__(shape)
         self.orders, self.monthly = home / "orders", home / "monthly"
 
     def initial(self, file: Path) -> None:
-        rows = duckdb.connect().sql(f"SELECT {COLUMNS} FROM {read_csv(file)}")
+        rows = duckdb.connect().sql(f"SELECT {self.columns} FROM {self.read(file)}")
         write_deltalake(
             self.orders, rows.to_arrow_reader(), configuration={"delta.enableChangeDataFeed": "true"}
         )
@@ -116,7 +130,7 @@ class DeltaRs:
 
     def delta(self, file: Path) -> None:
         db = duckdb.connect()
-        last_per_key(db, file)
+        self.last_per_key(db, file)
         merge = self.merge(db.sql("FROM s").to_arrow_table())
         merge = merge.when_matched_delete("s.rocancel = 'D'").when_matched_update_all(
             except_cols=["rocancel"]
@@ -125,13 +139,15 @@ class DeltaRs:
         self.feed_mart()
 
     def snapshot(self, file: Path) -> None:
-        merge = self.merge(duckdb.connect().sql(f"SELECT {COLUMNS} FROM {read_csv(file)}").to_arrow_reader())
-        merge = merge.when_matched_update_all(DIFFERS).when_not_matched_insert_all()
+        merge = self.merge(
+            duckdb.connect().sql(f"SELECT {self.columns} FROM {self.read(file)}").to_arrow_reader()
+        )
+        merge = merge.when_matched_update_all(self.differs).when_not_matched_insert_all()
         merge.when_not_matched_by_source_delete().execute()
         self.feed_mart()
 
     def merge(self, rows: pa.Table | pa.RecordBatchReader) -> TableMerger:
-        return DeltaTable(self.orders).merge(rows, SAME_KEY, source_alias="s", target_alias="a")
+        return DeltaTable(self.orders).merge(rows, self.same_key, source_alias="s", target_alias="a")
 
     def feed_mart(self) -> None:
         table = DeltaTable(self.orders)
@@ -155,27 +171,9 @@ class DeltaRs:
         return db.sql(TOTALS).fetchall()[0]
 
 
-class Deltachain:
-    """The product through its command line, with default settings; process start-up counts."""
-
-    binary = "deltachain"
-
-    def __init__(self, home: Path, snapshots: bool) -> None:
-        self.home, self.files = home, 0
-        model = "snapshot.yaml" if snapshots else "delta.yaml"
-        shutil.copy(Path(__file__).parent / model, home / "deltachain.yaml")
-        (home / "inbox").mkdir()
-
-    def call(self, *words: str) -> str:
-        command = [self.binary, "-C", str(self.home), *words]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise RuntimeError(f"{' '.join(command)}: {done.stderr}")
-        return done.stdout
-
-    def deliver(self, file: Path) -> None:
-        self.files += 1
-        (self.home / "inbox" / f"{self.files:04}.csv").symlink_to(file)
+class Deltachain(Project):
+    def __init__(self, home: Path, shape: Shape, snapshots: bool = False) -> None:
+        super().__init__(home, nightly_project(shape, snapshots))
 
     def initial(self, file: Path) -> None:
         self.deliver(file)
@@ -185,8 +183,3 @@ class Deltachain:
 
     def undo(self) -> None:
         self.call("undo", "last")
-
-    def totals(self) -> Totals:
-        count, *sums = list(csv.reader(self.call("query", TOTALS, "--format", "csv").splitlines()))[1]
-        quantity, amount, mart = map(Decimal, sums)
-        return (int(count), quantity, amount, mart)

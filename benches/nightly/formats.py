@@ -8,18 +8,16 @@ Both write to disk and sync. DuckDB is timed inside this process, deltachain thr
 import argparse
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-import duckdb
-from workload import FIELDS, generate, read_csv
+from product import Project, declared
+from workload import FIELDS, Workload, connect
 
 FILES = ["clean.csv", "sap.csv", "lines.jsonl", "table.parquet"]
 TOTALS = "SELECT count(*), sum(quantity), sum(amount), max(day), count(note) FROM {}"
-TYPES = {"VARCHAR": "text", "BIGINT": "int"}
 
 
 def german(number: str, decimals: int) -> str:
@@ -29,37 +27,31 @@ def german(number: str, decimals: int) -> str:
 
 
 def write_files(folder: Path, rows: int) -> None:
-    generate(folder, rows, nights=0, seed=1)
-    db = duckdb.connect()
-    db.sql("SET enable_progress_bar = false")
+    folder.mkdir(exist_ok=True)
+    db, data = connect(), Workload(rows, seed=1)
     db.sql(f"""CREATE VIEW items AS SELECT * EXCLUDE (rocancel)
         REPLACE (CASE WHEN item = 40 THEN -amount ELSE amount END AS amount)
-        FROM {read_csv(folder / "initial.csv")}""")
+        FROM ({data.images(data.first_items())})""")
     sap = f"""SELECT * REPLACE (strftime(day, '%d.%m.%Y') AS day, {german("quantity", 3)} AS quantity,
         {german("amount", 2)} AS amount, strftime(changed_at, '%Y%m%d%H%M%S') AS changed_at) FROM items"""
     db.sql(f"COPY ({sap}) TO '{folder / 'sap.csv'}' (DELIMITER ';', NULLSTR ' ', NEW_LINE '\\r\\n')")
     for name, options in [("clean.csv", "csv"), ("lines.jsonl", "json"), ("table.parquet", "parquet")]:
         db.sql(f"COPY items TO '{folder / name}' (FORMAT {options})")
-    for name in ["initial.csv", "snapshot.csv"]:
-        (folder / name).unlink()
 
 
-def time_deltachain(binary: Path, file: Path, home: Path) -> tuple[float, str]:
-    fields = "".join(f"\n      {name}: {TYPES.get(kind, kind.lower())}" for name, kind in FIELDS.items())
-    chain = "chains:\n  once:\n    steps:\n      - load: items\n"
-    (home / "deltachain.yaml").write_text(
-        f"sources:\n  items:\n    file: {file}\n    fields:{fields}\n{chain}"
+def time_deltachain(file: Path, home: Path) -> tuple[float, str]:
+    source = {"file": str(file), "fields": declared(FIELDS)}
+    project = Project(
+        home, {"sources": {"items": source}, "chains": {"once": {"steps": [{"load": "items"}]}}}
     )
     start = time.perf_counter()
-    subprocess.run([binary, "-C", home, "run", "once"], check=True, capture_output=True)
+    project.call("run", "once")
     seconds = time.perf_counter() - start
-    query = [str(binary), "-C", str(home), "query", TOTALS.format("psa.items"), "--format", "csv"]
-    return seconds, subprocess.check_output(query, text=True).splitlines()[1]
+    return seconds, project.call("query", TOTALS.format("psa.items"), "--format", "csv").splitlines()[1]
 
 
 def time_duckdb(file: Path, home: Path) -> tuple[float, str]:
-    with duckdb.connect(str(home / "peer.duckdb")) as db:
-        db.sql("SET enable_progress_bar = false")
+    with connect(home / "peer.duckdb") as db:
         db.sql(f"CREATE TABLE items ({', '.join(f'{name} {kind}' for name, kind in FIELDS.items())})")
         start = time.perf_counter()
         db.sql(f"COPY items FROM '{file}'")
@@ -73,6 +65,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
+    Project.binary = str(args.binary.resolve())
 
     data = Path(tempfile.gettempdir()) / f"deltachain-formats-{args.rows}"
     if not (data / "complete").exists():
@@ -84,7 +77,7 @@ def main() -> None:
         for _ in range(args.repeats):
             with tempfile.TemporaryDirectory() as scratch:
                 os.sync()
-                results = {"deltachain": time_deltachain(args.binary.resolve(), data / name, Path(scratch))}
+                results = {"deltachain": time_deltachain(data / name, Path(scratch))}
                 # DuckDB has no option for trailing minus signs.
                 if name != "sap.csv":
                     results["duckdb"] = time_duckdb(data / name, Path(scratch))

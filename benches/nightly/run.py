@@ -17,26 +17,27 @@ from collections import defaultdict
 from pathlib import Path
 
 from contenders import Deltachain, DeltaRs, DuckDb
-from workload import files
+from product import Project, mib_on_disk
+from workload import Workload
 
 PEERS = {"duckdb": DuckDb, "delta-rs": DeltaRs}
 
 
-def scenario(name: str, data: Path, nights: int) -> list[tuple[str, str, tuple[Path, ...]]]:
+def scenario(name: str, data: Workload, nights: int) -> list[tuple[str, str, tuple[Path, ...]]]:
     """Each action as (figure's name, contender's method, its arguments)."""
-    first = [("initial", "initial", (data / "initial.csv",))]
+    first = [("initial", "initial", (data.initial(),))]
     if name == "snapshot":
-        return [*first, ("snapshot", "snapshot", (data / "snapshot.csv",))]
-    deltas = [(f"delta-{name}", "delta", (data / f"{name}_{n + 1}.csv",)) for n in range(nights)]
+        return [*first, ("snapshot", "snapshot", (data.snapshot(),))]
+    deltas = [(f"delta-{name}", "delta", (data.night(name, n + 1),)) for n in range(nights)]
     return [*first, *deltas, ("undo", "undo", ())]
 
 
-def measure(kinds: dict[str, type], name: str, data: Path, nights: int, seconds: dict) -> None:
+def measure(kinds: dict[str, type], name: str, data: Workload, nights: int, seconds: dict) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         systems = {}
         for system, kind in kinds.items():
             (Path(scratch) / system).mkdir()
-            systems[system] = kind(Path(scratch) / system, snapshots=name == "snapshot")
+            systems[system] = kind(Path(scratch) / system, data.shape, snapshots=name == "snapshot")
         for figure, method, arguments in scenario(name, data, nights):
             totals = {}
             for system, contender in systems.items():
@@ -49,10 +50,7 @@ def measure(kinds: dict[str, type], name: str, data: Path, nights: int, seconds:
                 seconds["query"][system].append(time.perf_counter() - loaded)
             if len(set(totals.values())) > 1:
                 sys.exit(f"results differ after {figure}: {totals}")
-        sizes = {
-            system: sum(f.lstat().st_size for f in (Path(scratch) / system).rglob("*")) // 2**20
-            for system in systems
-        }
+        sizes = {system: mib_on_disk(Path(scratch) / system) for system in systems}
         print(f"MiB on disk after {name}: {sizes}", file=sys.stderr)
 
 
@@ -63,14 +61,14 @@ def main() -> None:
     parser.add_argument("--nights", type=int, default=5)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--peers", default="duckdb,delta-rs")
-    parser.add_argument("--scenarios", default="recent,uniform,snapshot")
+    parser.add_argument("--scenarios", default="recent,scattered,snapshot")
     parser.add_argument("--json", action="store_true", help="print median seconds as JSON")
     args = parser.parse_args()
 
-    data = files(args.rows, args.nights, args.seed)
-    kinds: dict[str, type] = {name: PEERS[name] for name in args.peers.split(",")}
+    data = Workload(args.rows, args.seed)
+    kinds: dict[str, type] = {name: PEERS[name] for name in args.peers.split(",") if name}
     if args.binary:
-        Deltachain.binary = str(args.binary.resolve())
+        Project.binary = str(args.binary.resolve())
         kinds["deltachain"] = Deltachain
 
     seconds: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -82,7 +80,7 @@ def main() -> None:
         return
     for figure, row in medians.items():
         line = f"{figure:14}" + "".join(f"{system:>12} {t:7.3f} s" for system, t in row.items())
-        if ours := row.pop("deltachain", None):
+        if (ours := row.pop("deltachain", None)) and row:
             line += f"   {min(row.values()) / ours:5.2f}x the fastest peer"
         print(line)
 
