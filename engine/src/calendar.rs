@@ -1,6 +1,6 @@
 //! Cuts dates and timestamps down to the start of a period, over their whole range.
 
-use std::{str::FromStr, sync::Arc};
+use std::{cell::Cell, str::FromStr, sync::Arc};
 
 use chrono::{Datelike, NaiveDate};
 use datafusion::arrow::{
@@ -48,15 +48,19 @@ impl FromStr for Period {
 impl Period {
     /// `values` are dates or timestamps in microseconds, and keep their type.
     pub fn truncate(self, values: &ArrayRef) -> Result<ArrayRef> {
+        // Neighbouring rows mostly have the same day.
+        let last = Cell::new(None);
+        let first_day = |day: i32| match last.get() {
+            Some((same, first)) if same == day => Ok(first),
+            _ => self.first_day(day).inspect(|first| last.set(Some((day, *first)))),
+        };
         if values.data_type() == &DataType::Date32 {
             let days = values.as_primitive::<Date32Type>();
-            return Ok(Arc::new(days.try_unary::<_, Date32Type, _>(|day| self.first_day(day))?));
+            return Ok(Arc::new(days.try_unary::<_, Date32Type, _>(first_day)?));
         }
         let truncate = |micros: i64| match self {
             Self::Micros(length) => Ok(micros - micros.rem_euclid(length)),
-            _ => self
-                .first_day(micros.div_euclid(MICROS_A_DAY) as i32)
-                .map(|day| i64::from(day) * MICROS_A_DAY),
+            _ => first_day(micros.div_euclid(MICROS_A_DAY) as i32).map(|day| i64::from(day) * MICROS_A_DAY),
         };
         let micros = values.as_primitive::<TimestampMicrosecondType>();
         Ok(Arc::new(micros.try_unary::<_, TimestampMicrosecondType, _>(truncate)?))

@@ -41,6 +41,19 @@ pub fn fit(column: &ArrayRef, field_type: FieldType) -> Result<ArrayRef> {
     })
 }
 
+/// As [`fit`], for stored values, which are known to fit the type that they have.
+pub fn widen(column: &ArrayRef, field_type: FieldType) -> Result<ArrayRef> {
+    match (column.data_type(), field_type.arrow()) {
+        (own, wanted) if *own == wanted => Ok(Arc::clone(column)),
+        (&DataType::Decimal128(digits, scale), wanted @ DataType::Decimal128(more, same))
+            if more >= digits && same == scale =>
+        {
+            Ok(Arc::new(column.as_primitive::<Decimal128Type>().clone().with_data_type(wanted)))
+        }
+        _ => fit(column, field_type),
+    }
+}
+
 /// A float has two zeros, which would be two keys.
 pub fn one_zero(column: ArrayRef) -> ArrayRef {
     match column.as_primitive_opt::<Float64Type>() {

@@ -28,10 +28,11 @@ use crate::{
     fit::one_zero,
     ids::RequestId,
     ledger::{Origin, Part, Position, Request, Rewind},
+    memory::Memory,
     mode::{RecordMode, flip_signs},
     selection::Selection,
     source::{Condition, Delivery, Fault, Intake, STRETCH_ROWS, SourceRows, Stretch, StretchWriter, Wanted},
-    storage::{Heat, Segment, count, shed},
+    storage::{Encoder, Heat, Segment, count, shed},
     table::{Column, ColumnId, Hidden, Table, batch, schema},
     variables::Variables,
 };
@@ -222,6 +223,10 @@ impl Intake for Loading<'_> {
         self.restarts = true;
     }
 
+    fn memory(&self) -> Memory {
+        self.context.model.memory
+    }
+
     fn takes_faults(&self) -> bool {
         let mut stacks = self.context.model.dtps_from(&self.table.name).map(|dtp| dtp.def.errors.stacks());
         matches!(self.sink, Sink::Files(_)) && stacks.all_equal_value() == Ok(true)
@@ -244,7 +249,7 @@ impl Intake for Loading<'_> {
     }
 
     fn stretch(&self) -> Box<dyn StretchWriter + '_> {
-        Box::new(Stretching { loading: self, finished: Finished::default() })
+        Box::new(Stretching { loading: self, finished: Finished::default(), encoder: None })
     }
 
     fn deliver(&mut self, Delivery { file, stretches, marks }: Delivery) -> Result<RequestId> {
@@ -286,6 +291,7 @@ impl Intake for Loading<'_> {
 struct Stretching<'a> {
     loading: &'a Loading<'a>,
     finished: Finished,
+    encoder: Option<Encoder>,
 }
 
 impl StretchWriter for Stretching<'_> {
@@ -299,16 +305,22 @@ impl StretchWriter for Stretching<'_> {
             Sink::Files(_) | Sink::Nowhere => loading.stored_form(rows)?,
         };
         self.finished.rows += rows.num_rows() as u64;
-        self.finished.batches.extend((!matches!(loading.sink, Sink::Nowhere)).then_some(rows));
+        match (loading.sink, &mut self.encoder) {
+            (Sink::Nowhere, _) => {}
+            (Sink::Memory, _) => self.finished.batches.push(rows),
+            (Sink::Files(_), Some(encoder)) => encoder.push(&rows)?,
+            (Sink::Files(_), None) => {
+                let columns = loading.table.fields_and(&[Hidden::Mode, Hidden::Fault]);
+                self.encoder.insert(Encoder::new(&columns, Heat::Hot)?).push(&rows)?;
+            }
+        }
         Ok(())
     }
 
     fn finish(self: Box<Self>) -> Result<Stretch> {
-        let Self { loading, mut finished } = *self;
-        if let Sink::Files(draft) = loading.sink {
-            let columns = loading.table.fields_and(&[Hidden::Mode, Hidden::Fault]);
-            finished.segment =
-                draft.writer.write(&columns, &finished.batches.drain(..).collect_vec(), Heat::Hot)?;
+        let Self { loading, mut finished, encoder } = *self;
+        if let (Sink::Files(draft), Some(encoder)) = (loading.sink, encoder) {
+            finished.segment = draft.writer.finish(encoder, &[])?;
         }
         let mut stretches = loading.stretches.lock();
         stretches.push(finished);

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 
 use crate::{
     definition::{DtpDef, DtpMode, Read, StoreType, UpdateRule},
+    memory::Memory,
     mode::DeltaProcess,
     problem::{Problem, Unknown},
     table::{Kind, Table},
@@ -19,6 +20,7 @@ pub struct Model {
     pub(crate) processes: IndexMap<String, DeltaProcess>,
     pub(crate) views: IndexMap<String, Template>,
     pub(crate) dtps: IndexMap<String, Dtp>,
+    pub(crate) memory: Memory,
 }
 
 #[derive(Debug, Clone)]

@@ -1,4 +1,4 @@
-//! Runs large units of work side by side, with no more of them in memory than there are cores.
+//! Runs large units of work side by side, with no more of them in memory than there is room for.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -8,14 +8,23 @@ use rayon::prelude::*;
 use crate::error::Result;
 
 /// The results in the order of `units`, or the error of the first one that failed.
-///
-/// Unlike a parallel iterator, a thread that waits inside one unit never starts another.
 pub fn map<U: Sync, T: Send>(
     units: &[U],
     side_by_side: bool,
     work: impl Fn(&U) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    if units.len() < 2 || !side_by_side {
+    map_on(if side_by_side { rayon::current_num_threads() } else { 1 }, units, work)
+}
+
+/// As [`map`], with at most `lanes` units at a time.
+///
+/// Unlike a parallel iterator, a thread that waits inside one unit never starts another.
+pub fn map_on<U: Sync, T: Send>(
+    lanes: usize,
+    units: &[U],
+    work: impl Fn(&U) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    if units.len() < 2 || lanes < 2 {
         return units.iter().map(work).collect();
     }
     let next = AtomicUsize::new(0);
@@ -26,6 +35,6 @@ pub fn map<U: Sync, T: Send>(
         };
         std::iter::from_fn(take).map(run).collect_vec()
     };
-    let done: Vec<_> = (0..rayon::current_num_threads()).into_par_iter().flat_map_iter(worker).collect();
+    let done: Vec<_> = (0..lanes).into_par_iter().flat_map_iter(worker).collect();
     done.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, result)| result).collect()
 }

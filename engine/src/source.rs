@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use datafusion::arrow::array::{ArrayRef, UInt8Array};
 use serde::{Deserialize, Serialize};
 
-use crate::{error::Result, ids::RequestId, variables::Variables};
+use crate::{error::Result, ids::RequestId, memory::Memory, variables::Variables};
 
 /// Something that delivers rows into a PSA.
 pub trait Source: Send + Sync {
@@ -100,6 +100,11 @@ pub trait Intake: Send + Sync {
     /// place of all earlier ones.
     fn restart(&mut self);
 
+    /// What the load may hold in memory.
+    fn memory(&self) -> Memory {
+        Memory::default()
+    }
+
     /// Whether every DTP of the source has an error stack, so that unreadable rows can be passed on.
     fn takes_faults(&self) -> bool;
 
@@ -116,7 +121,7 @@ pub trait Intake: Send + Sync {
     fn note(&self, line: String);
 
     /// Starts a stretch of a delivery's rows. Several can be written side by side. Each becomes a
-    /// data file, so it is best at about [`STRETCH_ROWS`] rows, and is held in memory until finished.
+    /// data file, so it is best at about [`STRETCH_ROWS`] rows. It is held in memory, packed, until finished.
     fn stretch(&self) -> Box<dyn StretchWriter + '_>;
 
     /// Makes a request of finished stretches. Stretches that no delivery names are thrown away.

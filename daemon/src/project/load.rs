@@ -121,6 +121,7 @@ impl Loader<'_> {
             stores: merged.read_section("stores"),
             views: merged.read_section("views"),
             dtps: merged.read_section("dtps"),
+            memory: merged.setting("memory").unwrap_or_default(),
             ..Default::default()
         };
         // A DTP belongs to no chain, so it may use the parameters of any.

@@ -14,7 +14,7 @@ use crate::{
     yaml::{self, Entry, Fault, Kind},
 };
 
-const SETTINGS: [&str; 2] = ["timezone", "retention"];
+const SETTINGS: [&str; 3] = ["timezone", "retention", "memory"];
 const DATA_SECTIONS: [&str; 5] = ["connections", "sources", "stores", "views", "dtps"];
 const OTHER_SECTIONS: [&str; 3] = ["chains", "calendars", "notify"];
 const NOT_IN_THIS_VERSION: [&str; 3] = ["destinations", "storage", "cluster"];

@@ -102,11 +102,11 @@ impl Column {
         mut bad: impl FnMut(usize, String),
     ) {
         let Self { field, pattern, evidence, nulls, .. } = self;
-        let (start, round, pattern) = (self.len, field.round, pattern.as_ref());
+        let (round, pattern) = (field.round, pattern.as_ref());
         self.len += cells.len();
         let mut fill = Fill { field, evidence, nulls, bad: &mut bad };
         match field.field_type {
-            FieldType::Text => fill.texts(&mut self.texts, start, cells),
+            FieldType::Text => fill.texts(&mut self.texts, cells),
             FieldType::Bool => fill.values(&mut self.bools, cells, boolean),
             FieldType::Int => fill.values(&mut self.longs, cells, |cell, evidence| {
                 spelled(cell, evidence, |text, evidence| Number::read(text, evidence, |n| n.int(round)))
@@ -189,7 +189,9 @@ impl Fill<'_> {
         cells: impl Iterator<Item = (u64, Cell<'a>)>,
         read: impl Fn(Cell<'a>, &mut Evidence) -> Result<Option<T>, Flaw>,
     ) {
-        for (index, (line, cell)) in cells.enumerate() {
+        // `enumerate` would put a call between this loop and the reading of each cell.
+        let start = values.len();
+        for (line, cell) in cells {
             (self.evidence.line, self.evidence.assuming) = (line, false);
             match read(cell, self.evidence) {
                 Ok(Some(value)) => values.push(value),
@@ -197,7 +199,7 @@ impl Fill<'_> {
                     self.nulls.push(values.len());
                     values.push(T::default());
                     if let Err(flaw) = other {
-                        self.refuse(index, cell, flaw);
+                        self.refuse(values.len() - 1 - start, cell, flaw);
                     }
                 }
             }
@@ -212,10 +214,10 @@ impl Fill<'_> {
     }
 
     #[inline(never)]
-    fn texts<'a>(&mut self, texts: &mut Texts, start: usize, cells: impl Iterator<Item = (u64, Cell<'a>)>) {
+    fn texts<'a>(&mut self, texts: &mut Texts, cells: impl Iterator<Item = (u64, Cell<'a>)>) {
         let width = self.field.alpha.map_or(0, usize::from);
         let mut padded = String::new();
-        for (index, (_, cell)) in cells.enumerate() {
+        for (_, cell) in cells {
             match cell.text() {
                 Some(text)
                     if (1..width).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_digit()) =>
@@ -227,7 +229,7 @@ impl Fill<'_> {
                 }
                 Some(text) => texts.push(text),
                 None => {
-                    self.nulls.push(start + index);
+                    self.nulls.push(texts.len());
                     texts.push("");
                 }
             }

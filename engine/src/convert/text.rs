@@ -41,6 +41,11 @@ impl Texts {
         }
     }
 
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.views.len()
+    }
+
     pub(super) fn reserve(&mut self, rows: usize) {
         self.views.reserve(rows);
     }
@@ -83,10 +88,12 @@ impl Texts {
 
     #[allow(unsafe_code)]
     pub(super) fn finish(&mut self, nulls: Option<NullBuffer>) -> StringViewArray {
-        let shared =
-            if mem::take(&mut self.points_into_shared) { self.shared.clone() } else { Buffer::default() };
-        let buffers: Vec<_> =
-            [shared].into_iter().chain(self.copies.drain(..).map(Buffer::from_vec)).collect();
+        // Arrow's kernels have quicker ways for a column with no buffers.
+        let shared = match mem::take(&mut self.points_into_shared) {
+            true => Some(self.shared.clone()),
+            false => (!self.copies.is_empty()).then(Buffer::default),
+        };
+        let buffers: Vec<_> = shared.into_iter().chain(self.copies.drain(..).map(Buffer::from_vec)).collect();
         let views = mem::take(&mut self.views);
         assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() == views.len()));
         if cfg!(debug_assertions) {

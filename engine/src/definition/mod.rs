@@ -13,7 +13,7 @@ pub use forms::Names;
 use indexmap::IndexMap;
 pub use store::{StoreDef, StoreType};
 
-use crate::{mode::DeltaProcess, variables::Template};
+use crate::{memory::Memory, mode::DeltaProcess, variables::Template};
 
 /// Everything that the engine needs to know of a project.
 #[derive(Debug, Clone, Default)]
@@ -22,6 +22,7 @@ pub struct Definitions {
     pub stores: IndexMap<String, StoreDef>,
     pub views: IndexMap<String, Template>,
     pub dtps: IndexMap<String, DtpDef>,
+    pub memory: Memory,
 }
 
 /// What a source delivers, whatever it reads.

@@ -10,7 +10,7 @@ use crate::{
     fold::{Groups, Style},
     ids::SetId,
     ledger::{Part, Receipt, Request},
-    storage::{Heat, Segment, count, positions_where},
+    storage::{Heat, Segment, count},
     table::{Column, Hidden, Table},
 };
 
@@ -31,7 +31,7 @@ fn having(table: &Table, segment: &Segment, keys: &Groups) -> Result<Segment> {
     let own = segment.read_all(&key(table))?;
     let found: BooleanBuffer =
         keys.find(own.columns(), own.num_rows())?.iter().map(Option::is_some).collect();
-    Ok(segment.with_rows(positions_where(&mut segment.rows.iter(), &found).into_iter().collect()))
+    Ok(segment.filter(&found))
 }
 
 impl Route<'_> {

@@ -47,12 +47,11 @@ pub struct Computed {
 impl Route<'_> {
     pub fn compute(&self, draft: &Draft<'_>, jobs: &[Job], attempt: Attempt<'_>) -> Result<Computed> {
         let def = &self.dtp.def;
-        let (allowed, waiting) = match attempt {
-            Attempt::Retry => (usize::MAX, HashSet::new()),
-            Attempt::First(_) if !def.errors.stacks() => (0, HashSet::new()),
+        let (allowed, waiting): (usize, &[Job]) = match attempt {
+            Attempt::Retry => (usize::MAX, &[]),
+            Attempt::First(_) if !def.errors.stacks() => (0, &[]),
             Attempt::First(stacks) => {
-                let waiting = if self.keeps_order() { self.semantic_keys(stacks)? } else { HashSet::new() };
-                (def.max_errors.unwrap_or(MAX_ERRORS) as usize, waiting)
+                (def.max_errors.unwrap_or(MAX_ERRORS) as usize, if self.keeps_order() { stacks } else { &[] })
             }
         };
         let has_images =
@@ -84,7 +83,7 @@ impl Route<'_> {
             return Err(self.too_many(jobs, &held, errors >= limit)?);
         }
         if errors > 0 || !waiting.is_empty() {
-            self.hold_companions(&rest, &mut held, &waiting)?;
+            self.hold_companions(&rest, &mut held, waiting)?;
         }
         if held.len() > errors || !mended.is_empty() {
             take_out(&mut rest, held.keys());

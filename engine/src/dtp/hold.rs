@@ -4,16 +4,25 @@ use std::collections::{BTreeMap, HashMap, HashSet, btree_map::Entry};
 
 use datafusion::arrow::{
     array::{ArrayRef, AsArray},
+    buffer::BooleanBuffer,
     datatypes::Int64Type,
     row::{RowConverter, SortField},
 };
 use itertools::Itertools;
+use roaring::RoaringBitmap;
 
 use super::{
     pass::Goal,
     route::{Feed, Job, Route},
 };
-use crate::{error::Result, fold::Style, mode::RecordMode, storage::BATCH_ROWS, table::Hidden};
+use crate::{
+    error::Result,
+    fold::{Sieve, Style, hashes},
+    mode::RecordMode,
+    parallel,
+    storage::{BATCH_ROWS, bitmap},
+    table::Hidden,
+};
 
 const BEHIND: &str = "it waits behind an earlier row with the same key";
 const TOGETHER: &str = "it waits with the other image of its change";
@@ -38,6 +47,16 @@ fn feeds(jobs: &[Job]) -> impl Iterator<Item = ((usize, usize), &Job, &Feed)> {
     jobs.iter()
         .enumerate()
         .flat_map(|(j, job)| job.feeds.iter().enumerate().map(move |(f, feed)| ((j, f), job, feed)))
+}
+
+/// The jobs, with other rows for each of their feeds in turn.
+fn narrowed(jobs: &[Job], rows: impl Iterator<Item = RoaringBitmap>) -> Vec<Job> {
+    let mut jobs = jobs.to_vec();
+    jobs.iter_mut()
+        .flat_map(|job| &mut job.feeds)
+        .zip(rows)
+        .for_each(|(feed, rows)| feed.segment.rows = rows);
+    jobs
 }
 
 impl Route<'_> {
@@ -96,38 +115,41 @@ impl Route<'_> {
         jobs: &[Job],
         mut visit: impl FnMut(Vec<RowRef>, &[ArrayRef], &[ArrayRef]) -> Result<()>,
     ) -> Result<()> {
-        let semantic = &self.program.semantic_key;
-        for ((j, f), job, feed) in feeds(jobs) {
-            let pass = self.pass(job, feed, Goal::Keys)?;
-            for frame in pass.frames(&feed.segment, semantic, BATCH_ROWS)? {
-                let (frame, positions) = frame?;
-                for passed in pass.run(frame, positions, &mut Vec::new(), usize::MAX)? {
-                    let chosen: Vec<ArrayRef> =
-                        semantic.iter().map(|&field| passed.frame.get(field)).try_collect()?;
-                    let rows = passed.positions.iter().map(|&position| (j, f, position)).collect();
-                    visit(
-                        rows,
-                        &passed.outputs,
-                        if semantic.is_empty() { &passed.outputs } else { &chosen },
-                    )?;
-                }
+        feeds(jobs).try_for_each(|((j, f), job, feed)| {
+            self.visit_feed(job, feed, |positions, key, semantic| {
+                visit(positions.iter().map(|&position| (j, f, position)).collect(), key, semantic)
+            })
+        })
+    }
+
+    fn visit_feed(
+        &self,
+        job: &Job,
+        feed: &Feed,
+        mut visit: impl FnMut(&[u32], &[ArrayRef], &[ArrayRef]) -> Result<()>,
+    ) -> Result<()> {
+        let (semantic, pass) = (&self.program.semantic_key, self.pass(job, feed, Goal::Keys)?);
+        for frame in pass.frames(&feed.segment, semantic, BATCH_ROWS)? {
+            let (frame, positions) = frame?;
+            for passed in pass.run(frame, positions, &mut Vec::new(), usize::MAX)? {
+                let chosen: Vec<ArrayRef> =
+                    semantic.iter().map(|&field| passed.frame.get(field)).try_collect()?;
+                visit(
+                    &passed.positions,
+                    &passed.outputs,
+                    if semantic.is_empty() { &passed.outputs } else { &chosen },
+                )?;
             }
         }
         Ok(())
     }
 
-    pub fn semantic_keys(&self, jobs: &[Job]) -> Result<HashSet<Key>> {
-        let mut all = HashSet::new();
-        self.visit_keys(jobs, |rows, _, semantic| keys(semantic, rows.len()).map(|keys| all.extend(keys)))?;
-        Ok(all)
-    }
-
-    /// Adds to `held` the rows that must wait with them, or behind the keys that wait already.
-    pub fn hold_companions(&self, jobs: &[Job], held: &mut Reasons, waiting: &HashSet<Key>) -> Result<()> {
+    /// Adds to `held` the rows that must wait with them, or behind the rows that wait on `stacks`.
+    pub fn hold_companions(&self, jobs: &[Job], held: &mut Reasons, stacks: &[Job]) -> Result<()> {
         self.hold_partners(jobs, held)?;
         // An image that waits with its partner may have another key, behind which more rows wait.
         while self.keeps_order() {
-            self.hold_followers(jobs, held, waiting.clone())?;
+            self.hold_followers(jobs, held, stacks)?;
             let known = held.len();
             self.hold_partners(jobs, held)?;
             if held.len() == known {
@@ -137,8 +159,42 @@ impl Route<'_> {
         Ok(())
     }
 
-    fn hold_followers(&self, jobs: &[Job], held: &mut Reasons, mut waiting: HashSet<Key>) -> Result<()> {
-        self.visit_keys(jobs, |rows, _, semantic| {
+    /// Of each feed, the hashes of the semantic keys that `keep` picks, and the positions of their rows.
+    fn hash_keys(
+        &self,
+        jobs: &[Job],
+        keep: impl Fn(&[u64]) -> BooleanBuffer + Sync,
+    ) -> Result<Vec<(Vec<u64>, Vec<u32>)>> {
+        parallel::map(&feeds(jobs).collect_vec(), true, |&(_, job, feed)| {
+            let (mut kept, mut positions) = (Vec::new(), Vec::new());
+            self.visit_feed(job, feed, |rows, _, semantic| {
+                let hashes = hashes(semantic, rows.len())?;
+                for row in keep(&hashes).set_indices() {
+                    kept.push(hashes[row]);
+                    positions.push(rows[row]);
+                }
+                Ok(())
+            })?;
+            Ok((kept, positions))
+        })
+    }
+
+    fn hold_followers(&self, jobs: &[Job], held: &mut Reasons, stacks: &[Job]) -> Result<()> {
+        // Only rows that may share a key with a held one need a close look, and they are few.
+        let held_of =
+            |(j, f)| bitmap(held.range((j, f, 0)..=(j, f, u32::MAX)).map(|(row, _)| row.2).collect());
+        let bad = narrowed(jobs, feeds(jobs).map(|(feed, ..)| held_of(feed)));
+        let all = |hashes: &[u64]| BooleanBuffer::new_set(hashes.len());
+        let hashes = [self.hash_keys(&bad, all)?, self.hash_keys(stacks, all)?].concat();
+        let sieve = Sieve::of(hashes.iter().map(|(hashes, _)| &hashes[..]));
+        let near = self.hash_keys(jobs, |hashes| sieve.passes(hashes))?;
+        let jobs = narrowed(jobs, near.into_iter().map(|(_, positions)| bitmap(positions)));
+
+        let mut waiting = HashSet::new();
+        self.visit_keys(stacks, |rows, _, semantic| {
+            keys(semantic, rows.len()).map(|keys| waiting.extend(keys))
+        })?;
+        self.visit_keys(&jobs, |rows, _, semantic| {
             for (key, row) in keys(semantic, rows.len())?.into_iter().zip(rows) {
                 match held.entry(row) {
                     Entry::Occupied(_) => drop(waiting.insert(key)),
@@ -152,7 +208,12 @@ impl Route<'_> {
 
     /// An X and its after image share their source's key or, in a source without one, follow each other.
     fn hold_partners(&self, jobs: &[Job], held: &mut Reasons) -> Result<()> {
-        if !self.dtp.flow.retractions || held.is_empty() {
+        let has_before_images =
+            |feed: &Feed| feed.segment.mode().is_none_or(|mode| mode == RecordMode::Before);
+        if !self.dtp.flow.retractions
+            || held.is_empty()
+            || !feeds(jobs).any(|(.., feed)| has_before_images(feed))
+        {
             return Ok(());
         }
         let key = if self.program.source.logs() { self.program.source.key.clone() } else { Vec::new() };

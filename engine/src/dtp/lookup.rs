@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::{
     array::{Array, ArrayRef, UInt32Array},
+    buffer::BooleanBuffer,
     compute::{cast, concat_batches},
 };
 use itertools::Itertools;
@@ -12,7 +13,7 @@ use parking_lot::Mutex;
 use super::program::{Lookup, Program};
 use crate::{
     error::Result,
-    fold::{Groups, take_rows},
+    fold::{Groups, Sieve, hashes, take_rows},
     parallel,
     sql::Frame,
     storage::{Segment, Segments, Sought},
@@ -31,6 +32,12 @@ pub struct Index {
     /// The places of those fields in a frame.
     places: Vec<usize>,
     held: Mutex<Option<Arc<Held>>>,
+}
+
+pub struct Differences {
+    /// As values of the source fields that are matched with the keys as they are.
+    pub sought: Sought,
+    pub sieve: Sieve,
 }
 
 /// Some of the segments, in memory.
@@ -90,8 +97,8 @@ impl Index {
         Ok(Arc::clone(held.insert(self.read(has, reads + 1, false)?)))
     }
 
-    /// Adds the fields of each row's match to the frame; NULL where there is none.
-    pub fn join(&self, lookup: &Lookup, frame: &mut Frame) -> Result<()> {
+    /// The key that each row looks for, and the rows whose values are too large to be one.
+    fn keys(&self, lookup: &Lookup, frame: &Frame) -> Result<(Vec<ArrayRef>, Vec<usize>)> {
         let mut keys = Vec::new();
         let mut too_large = Vec::new();
         for (on, column) in lookup.on.iter().zip(&self.columns) {
@@ -102,6 +109,17 @@ impl Index {
             }
             keys.push(key);
         }
+        Ok((keys, too_large))
+    }
+
+    /// Which rows may look for one of the keys in `sieve`.
+    pub fn may_seek(&self, lookup: &Lookup, frame: &Frame, sieve: &Sieve) -> Result<BooleanBuffer> {
+        Ok(sieve.passes(&hashes(&self.keys(lookup, frame)?.0, frame.rows)?))
+    }
+
+    /// Adds the fields of each row's match to the frame; NULL where there is none.
+    pub fn join(&self, lookup: &Lookup, frame: &mut Frame) -> Result<()> {
+        let (keys, too_large) = self.keys(lookup, frame)?;
         let held = self.holding(&keys)?;
         let mut matches = held.groups.find(&keys, frame.rows)?;
         too_large.into_iter().for_each(|row| matches[row] = None);
@@ -112,9 +130,13 @@ impl Index {
         Ok(())
     }
 
-    /// The keys of the rows that only one of two versions has, as values of the source fields that
-    /// are matched with them as they are. `None` if there is no such row.
-    pub fn differences(&self, other: &Self, program: &Program, lookup: &Lookup) -> Result<Option<Sought>> {
+    /// The keys of the rows that only one of two versions has. `None` if there is no such row.
+    pub fn differences(
+        &self,
+        other: &Self,
+        program: &Program,
+        lookup: &Lookup,
+    ) -> Result<Option<Differences>> {
         let only_in = |own: &Self, other: &Self| {
             let rest = |segment: &Segment| {
                 let shared = other.segments.iter().filter(|theirs| {
@@ -135,6 +157,7 @@ impl Index {
             let field = program.source.fields.get(on.copied()?)?;
             (field.field_type().arrow() == *values.data_type()).then(|| (field.clone(), Arc::clone(values)))
         });
-        Sought::new(matched).map(Some)
+        let sieve = Sieve::of([&hashes(keys.columns(), keys.num_rows())?[..]].into_iter());
+        Ok(Some(Differences { sought: Sought::new(matched)?, sieve }))
     }
 }

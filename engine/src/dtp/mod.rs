@@ -13,10 +13,12 @@ mod pass;
 mod plan;
 mod program;
 mod refeed;
+mod relook;
 mod retry;
 mod route;
 mod run;
 mod spans;
+mod sums;
 mod transfer;
 
 pub use append::{check_shrinking, shrink_help};

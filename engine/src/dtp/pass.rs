@@ -16,13 +16,13 @@ use super::{
 use crate::{
     definition::StoreType,
     error::{Error, Result},
-    fit::fit,
+    fit::{fit, widen},
     fold::{Style, unavailable},
     mode::RecordMode,
     selection::Selection,
     source::{Fault, UNAVAILABLE},
     sql::{Expression, Frame},
-    storage::{Segment, positions_where},
+    storage::{Segment, positions, positions_where},
     table::{Column, batch, schema},
 };
 
@@ -57,7 +57,7 @@ pub struct Passed {
 impl Passed {
     fn retain(&mut self, mask: &BooleanBuffer) -> Result<()> {
         if mask.count_set_bits() < self.frame.rows {
-            self.positions = positions_where(&mut self.positions.iter().copied(), mask);
+            self.positions = positions_where(&self.positions, mask);
             self.frame = self.frame.filter(mask)?;
         }
         Ok(())
@@ -113,7 +113,7 @@ impl Pass<'_> {
             .dedup()
             .collect_vec();
         let columns = wanted.iter().map(|&index| program.columns[index].clone()).collect_vec();
-        let mut positions = segment.rows.clone().into_iter();
+        let (positions, mut done) = (positions(&segment.rows), 0);
         let width = program.columns.len();
         Ok(segment.read(&columns, batch_rows)?.map_ok(move |rows| {
             let mut frame = Frame { columns: vec![None; width], rows: rows.num_rows() };
@@ -121,7 +121,8 @@ impl Pass<'_> {
                 .iter()
                 .zip(rows.columns())
                 .for_each(|(&index, values)| frame.columns[index] = Some(Arc::clone(values)));
-            (frame, positions.by_ref().take(rows.num_rows()).collect())
+            done += rows.num_rows();
+            (frame, positions[done - rows.num_rows()..done].to_vec())
         }))
     }
 
@@ -198,7 +199,9 @@ impl Pass<'_> {
                 _ if only_key && index >= program.target.key.len() => {
                     Ok(new_null_array(&field_type.arrow(), frame.rows))
                 }
-                Some(field) if field.field_type() == field_type => value.evaluate(frame),
+                Some(field) if field.field_type().widens_to(field_type) => {
+                    widen(&value.evaluate(frame)?, field_type)
+                }
                 _ => known_inputs(value, frame).and_then(|()| fit(&value.evaluate(frame)?, field_type)),
             };
             rows.outputs.push(values.map_err(during(&format!("`{}`", column.spelling)))?);

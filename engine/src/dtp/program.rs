@@ -123,6 +123,11 @@ impl Program {
         self.conditions().chain(self.outputs.iter().map(|output| &output.value))
     }
 
+    /// The place among the outputs of the one that fills a target's column.
+    pub fn output_of(&self, column: &Column) -> Option<usize> {
+        self.outputs.iter().position(|output| output.column.id == column.id)
+    }
+
     /// The source field that an output is, with nothing to compute.
     pub fn copied(&self, output: &Output) -> Option<&Column> {
         let field = self.source.fields.get(output.value.copied()?)?;

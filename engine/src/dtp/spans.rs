@@ -2,12 +2,9 @@
 
 use std::ops::Bound;
 
-use datafusion::arrow::{buffer::BooleanBuffer, compute::kernels::cmp::distinct};
 use itertools::Itertools;
-use roaring::RoaringBitmap;
 
 use super::{
-    pass::{Goal, Pass},
     plan::{Consignment, Intent, Order, Plan},
     route::{Feed, Job, Route},
 };
@@ -17,11 +14,7 @@ use crate::{
     ids::{ObjectId, RequestId},
     ledger::{Among, Ledger, Part, Reading, Receipt, Replaces, Request, Span},
     mode::RecordMode,
-    parallel,
-    selection::Selection,
     snapshot::Object,
-    sql::Frame,
-    storage::{BATCH_ROWS, Segment, Sought, positions_where},
 };
 
 /// How far a DTP has followed its source's change log.
@@ -240,69 +233,5 @@ impl Route<'_> {
             }
         };
         Ok(Job { receipt: Receipt::Span(span), selection: order.selection.clone(), feeds, ..Job::default() })
-    }
-
-    /// The rows that the DTP had fetched by `from` and whose looked-up values differ at `to`: first as
-    /// X images that go with the old values, then as after images. The log entries that follow can
-    /// then all be read against the new ones.
-    fn looked_up_anew(&self, from: &Reading, to: &Reading, selection: &Selection) -> Result<Vec<Feed>> {
-        if from.lookups == to.lookups {
-            return Ok(Vec::new());
-        }
-        let versions = [self.indexes(Some(&from.lookups))?, self.indexes(Some(&to.lookups))?];
-        let pass = Pass {
-            program: &self.program,
-            selection,
-            except: &[],
-            indexes: Vec::new(),
-            goal: Goal::Verdicts,
-        };
-        let differs = |frame: &Frame| -> Result<BooleanBuffer> {
-            let mut joined = [frame.clone(), frame.clone()];
-            for (frame, indexes) in joined.iter_mut().zip(&versions) {
-                self.program
-                    .lookups
-                    .iter()
-                    .zip(indexes)
-                    .try_for_each(|(lookup, index)| index.join(lookup, frame))?;
-            }
-            let pairs =
-                joined[0].columns.iter().zip(&joined[1].columns).skip(self.program.source_columns().len());
-            pairs
-                .filter_map(|(old, new)| old.as_ref().zip(new.as_ref()))
-                .try_fold(BooleanBuffer::new_unset(frame.rows), |any, (old, new)| {
-                    Ok(&any | distinct(old, new)?.values())
-                })
-        };
-        let differences = itertools::izip!(&self.program.lookups, &versions[0], &versions[1])
-            .map(|(lookup, old, new)| old.differences(new, &self.program, lookup));
-        let differences: Vec<Sought> = differences.flatten_ok().try_collect()?;
-        let affected = |segment: &Segment| {
-            let mut rows = RoaringBitmap::new();
-            if !differences.iter().map(|keys| keys.may_be_in(segment)).fold_ok(false, |a, b| a || b)? {
-                return Ok(segment.with_rows(rows));
-            }
-            for frame in pass.frames(segment, &[], BATCH_ROWS)? {
-                let (frame, positions) = frame?;
-                // If a key cannot be computed, the DTP itself will find the row at fault.
-                let differing = differs(&frame).unwrap_or_else(|_| BooleanBuffer::new_set(frame.rows));
-                rows.extend(positions_where(
-                    &mut positions.into_iter(),
-                    &(&differing & &pass.selected(&frame)?),
-                ));
-            }
-            Ok(segment.with_rows(rows))
-        };
-        let mut affected = parallel::map(&self.snapshot.segments(from.active)?, true, affected)?;
-        affected.retain(|segment| !segment.is_empty());
-        let image = |((mode, earlier), segment): ((RecordMode, bool), &Segment)| Feed {
-            earlier,
-            ..Feed::new(segment.clone().with_mode(mode), from.entry)
-        };
-        Ok([(RecordMode::Before, true), (RecordMode::After, false)]
-            .into_iter()
-            .cartesian_product(&affected)
-            .map(image)
-            .collect())
     }
 }

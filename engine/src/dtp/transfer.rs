@@ -8,24 +8,22 @@ use std::{
     },
 };
 
-use datafusion::arrow::{
-    array::{ArrayRef, Int64Array, RecordBatch, new_null_array},
-    compute::concat_batches,
-};
+use datafusion::arrow::{array::RecordBatch, compute::concat_batches};
 use itertools::Itertools;
 use roaring::RoaringBitmap;
 
 use super::{
     pass::{BadRow, Goal, Passed},
     route::{Feed, Job, Route},
+    sums::Sums,
 };
 use crate::{
     definition::StoreType,
     error::Result,
-    fold::{self, Fold, Form, Groups, Stage, Style},
+    fold::{self, Form, Style},
     mode::RecordMode,
     parallel,
-    storage::{Heat, Layout, Reach, Segment, Slot, Writer},
+    storage::{Encoder, Heat, Reach, Segment, Writer, bitmap},
     table::{Column, Hidden, batch, schema},
 };
 
@@ -36,8 +34,13 @@ pub struct Moved {
     pub count: u64,
     /// Each with the index of its feed.
     pub bad: Vec<(usize, BadRow)>,
-    /// A datamart's sums, while they are too few for a file of their own.
-    sums: Vec<RecordBatch>,
+}
+
+/// The rows of a file to be.
+#[derive(Default)]
+struct Output {
+    encoder: Option<Encoder>,
+    waiting: Vec<RecordBatch>,
 }
 
 pub struct Transfer<'a> {
@@ -66,27 +69,19 @@ impl Transfer<'_> {
         });
         let bundles = bundles.map(|(feeds, _)| feeds).collect_vec();
 
+        let lanes = if route.dtp.def.parallel == Some(false) { 1 } else { self.writer.memory.lanes() };
         let bad_rows = AtomicUsize::new(0);
-        let bundle = |feeds: &Range<usize>| {
-            if bad_rows.load(Ordering::Relaxed) >= self.limit {
-                return Ok(Moved::default());
-            }
-            let moved = self.bundle(feeds.clone())?;
-            bad_rows.fetch_add(moved.bad.len(), Ordering::Relaxed);
-            Ok(moved)
+        let pieces = match route.program.target.is(StoreType::Datamart) {
+            true => self.sum(&bundles, lanes)?,
+            false => parallel::map_on(lanes, &bundles, |feeds| self.bundle(feeds, None, &bad_rows))?,
         };
         let mut all = Moved::default();
-        for moved in parallel::map(&bundles, route.dtp.def.parallel != Some(false), bundle)? {
+        for moved in pieces {
             all.segments.extend(moved.segments);
             all.count += moved.count;
             all.bad.extend(moved.bad);
-            all.sums.extend(moved.sums);
         }
         all.bad.sort_by_key(|(feed, row)| (*feed, row.position));
-        if !all.sums.is_empty() {
-            let sums = if let [only] = &all.sums[..] { only.clone() } else { self.add_up(&all.sums)? };
-            all.segments.extend(self.write_sums(&sums)?);
-        }
         if route.program.rules.style == Style::Following
             && route.dtp.follows_log()
             && !route.program.target.delivers()
@@ -102,10 +97,43 @@ impl Transfer<'_> {
         self.writer.grain().fraction(8) as u64
     }
 
-    fn bundle(&self, feeds: Range<usize>) -> Result<Moved> {
+    /// A datamart's rows. Exact sums are kept by each lane over all its bundles. Any others are kept
+    /// by bundle, so that they do not depend on the number of lanes.
+    fn sum(&self, bundles: &[Range<usize>], lanes: usize) -> Result<Vec<Moved>> {
+        let (program, form) = (&self.route.program, Form::of(&self.route.program.target));
+        let new = || Sums::new(program, &form, self.writer);
+        let share = if new()?.are_exact() { bundles.len().div_ceil(lanes).max(1) } else { 1 };
+        let add_up = |bundles: &&[Range<usize>]| {
+            let (mut sums, bad_rows) = (new()?, AtomicUsize::new(0));
+            let moved = bundles.iter().map(|feeds| self.bundle(feeds, Some(&mut sums), &bad_rows));
+            let moved: Vec<Moved> = moved.try_collect()?;
+            sums.condense().map(|()| (moved, sums))
+        };
+        let (moved, sums): (Vec<_>, Vec<_>) =
+            parallel::map_on(lanes, &bundles.chunks(share).collect_vec(), add_up)?.into_iter().unzip();
+        let mut moved = moved.into_iter().flatten().collect_vec();
+        let bad_rows: usize = moved.iter().map(|moved| moved.bad.len()).sum();
+        let mut sums = sums.into_iter().filter(|_| bad_rows < self.limit);
+        if let Some(mut all) = sums.next() {
+            sums.try_for_each(|later| all.absorb(later))?;
+            moved.push(Moved { segments: all.finish()?, ..Moved::default() });
+        }
+        Ok(moved)
+    }
+
+    /// `bad_rows` counts those of the bundles so far.
+    fn bundle(
+        &self,
+        feeds: &Range<usize>,
+        mut sums: Option<&mut Sums<'_>>,
+        bad_rows: &AtomicUsize,
+    ) -> Result<Moved> {
         let program = &self.route.program;
-        let (mut moved, mut batches) = (Moved::default(), Vec::new());
-        for index in feeds {
+        let (mut moved, mut output) = (Moved::default(), Output::default());
+        if bad_rows.load(Ordering::Relaxed) >= self.limit {
+            return Ok(moved);
+        }
+        for index in feeds.clone() {
             self.writer.proceed()?;
             let (feed, mut bad) = (&self.job.feeds[index], Vec::new());
             let reach = feed.segment.reach(&self.job.selection, &program.source.fields);
@@ -129,49 +157,50 @@ impl Transfer<'_> {
                 let is_mixed = self.cuts_partitions()
                     && self.writer.would_cut(&program.target, &copy, copy.len() as usize);
                 if self.writer.grain().is_dense(&copy) && !is_mixed {
-                    moved
-                        .segments
-                        .extend(self.write(&std::mem::take(&mut batches))?.into_iter().chain([copy]));
+                    moved.segments.extend(self.write(std::mem::take(&mut output))?.into_iter().chain([copy]));
                 } else {
-                    batches.push(copy.read_all(&self.columns())?);
+                    output.waiting.push(copy.read_all(&self.columns())?);
                 }
             } else {
-                for passed in self.passed(feed, Goal::Rows, &mut bad)? {
+                self.pass(feed, Goal::Rows, &mut bad, |passed| {
                     moved.count += passed.frame.rows as u64;
-                    batches.push(self.target_rows(passed)?);
-                }
+                    match &mut sums {
+                        Some(sums) => sums.add(passed, self.job.opening),
+                        None => self.add(passed, &mut output),
+                    }
+                })?;
             }
+            bad_rows.fetch_add(bad.len(), Ordering::Relaxed);
             moved.bad.extend(bad.into_iter().map(|row| (index, row)));
         }
-
-        if moved.bad.len() >= self.limit || batches.is_empty() {
-            return Ok(moved);
-        }
-        if !program.target.is(StoreType::Datamart) {
-            moved.segments.extend(self.write(&batches)?);
-            return Ok(moved);
-        }
-        match self.add_up(&batches)? {
-            sums if sums.num_rows() as u64 > self.bundle_rows() / 2 => {
-                moved.segments.extend(self.write_sums(&sums)?)
-            }
-            sums => moved.sums.push(sums),
+        if bad_rows.load(Ordering::Relaxed) < self.limit {
+            moved.segments.extend(self.write(output)?);
         }
         Ok(moved)
     }
 
-    fn passed(&self, feed: &Feed, goal: Goal, bad: &mut Vec<BadRow>) -> Result<Vec<Passed>> {
+    fn pass(
+        &self,
+        feed: &Feed,
+        goal: Goal,
+        bad: &mut Vec<BadRow>,
+        mut take: impl FnMut(Passed) -> Result<()>,
+    ) -> Result<()> {
         let pass = self.route.pass(self.job, feed, goal)?;
-        let mut passed = Vec::new();
         for frame in pass.frames(&feed.segment, &[], self.route.batch_rows())? {
             let (frame, positions) = frame?;
-            passed.extend(pass.run(frame, positions, bad, self.limit)?);
+            pass.run(frame, positions, bad, self.limit)?.into_iter().try_for_each(&mut take)?;
         }
-        Ok(passed)
+        Ok(())
     }
 
     fn verdicts(&self, feed: &Feed, bad: &mut Vec<BadRow>) -> Result<RoaringBitmap> {
-        Ok(self.passed(feed, Goal::Verdicts, bad)?.into_iter().flat_map(|passed| passed.positions).collect())
+        let mut good = Vec::new();
+        self.pass(feed, Goal::Verdicts, bad, |passed| {
+            good.extend(passed.positions);
+            Ok(())
+        })?;
+        Ok(bitmap(good))
     }
 
     /// The columns of the target's segments.
@@ -191,75 +220,38 @@ impl Transfer<'_> {
         Segment { file: Arc::clone(&source.file), rows, layout: Arc::new(layout) }
     }
 
-    fn write(&self, batches: &[RecordBatch]) -> Result<Vec<Segment>> {
-        let (target, columns) = (&self.route.program.target, self.columns());
-        if self.cuts_partitions() {
-            return self.writer.write_cut(
-                target,
-                &columns,
-                &concat_batches(&schema(&columns), batches)?,
-                Heat::Hot,
-            );
+    fn add(&self, Passed { frame, mut outputs, .. }: Passed, output: &mut Output) -> Result<()> {
+        outputs.push(frame.get(self.route.program.mode())?);
+        let rows = batch(&schema(&self.columns()), outputs, frame.rows)?;
+        output.waiting.push(rows);
+        // A large output is encoded as it comes; a small one at its end, on all cores.
+        let is_large =
+            || output.waiting.iter().map(RecordBatch::num_rows).sum::<usize>() > self.bundle_rows() as usize;
+        if output.encoder.is_none() && !self.cuts_partitions() && is_large() {
+            output.encoder = Some(Encoder::new(&self.columns(), Heat::Hot)?);
         }
-        Ok(self.writer.write(&columns, batches, Heat::Hot)?.into_iter().collect())
+        match &mut output.encoder {
+            Some(encoder) => output.waiting.drain(..).try_for_each(|rows| encoder.push(&rows)),
+            None => Ok(()),
+        }
+    }
+
+    fn write(&self, Output { encoder, waiting }: Output) -> Result<Vec<Segment>> {
+        let (target, columns) = (&self.route.program.target, self.columns());
+        let written = match encoder {
+            Some(encoder) => self.writer.finish(encoder, &waiting)?,
+            None if waiting.is_empty() => None,
+            None if self.cuts_partitions() => {
+                let rows = concat_batches(&schema(&columns), &waiting)?;
+                return self.writer.write_cut(target, &columns, &rows, Heat::Hot);
+            }
+            None => self.writer.write(&columns, &waiting, Heat::Hot)?,
+        };
+        Ok(written.into_iter().collect())
     }
 
     /// Reports read a staging store's requests themselves. Other stores are cut as they are activated.
     fn cuts_partitions(&self) -> bool {
         self.route.dtp.appends() && self.route.program.target.partition.is_some()
-    }
-
-    /// With [`Self::columns`] or, for a datamart, the columns of its fold.
-    fn target_rows(&self, Passed { frame, mut outputs, .. }: Passed) -> Result<RecordBatch> {
-        let program = &self.route.program;
-        let modes = frame.get(program.mode())?;
-        if !program.target.is(StoreType::Datamart) {
-            outputs.push(modes);
-            return batch(&schema(&self.columns()), outputs, frame.rows);
-        }
-        let form = Form::of(&program.target);
-        let column = |column: &Column| -> ArrayRef {
-            let constant = |value| Arc::new(Int64Array::from_value(value, frame.rows));
-            match (
-                Hidden::of(&column.id),
-                program.outputs.iter().position(|output| output.column.id == column.id),
-            ) {
-                (Some(Hidden::Mode), _) => Arc::clone(&modes),
-                (Some(Hidden::Opening), _) => {
-                    constant((self.job.opening && program.target.inventory.is_some()).into())
-                }
-                (Some(hidden), _) => constant(hidden.default().unwrap_or_default()),
-                (None, Some(output)) => Arc::clone(&outputs[output]),
-                (None, None) => new_null_array(&column.field_type().arrow(), frame.rows),
-            }
-        };
-        batch(&schema(&form.columns), form.columns.iter().map(column).collect(), frame.rows)
-    }
-
-    /// Folds a datamart's rows into one additive row for each group.
-    fn add_up(&self, batches: &[RecordBatch]) -> Result<RecordBatch> {
-        let program = &self.route.program;
-        let form = Form::of(&program.target);
-        let rows = concat_batches(&schema(&form.columns), batches)?;
-        let groups = Groups::of(&rows.columns()[..form.keys], rows.num_rows())?;
-        let filled: Layout =
-            program.outputs.iter().map(|output| (output.column.id.clone(), Slot::Stored(0))).collect();
-        let steps = [fold::Step::Rows { rows: 0..rows.num_rows(), rules: &program.rules, filled: &filled }];
-        let fold = Fold::run(&form, &rows, (&groups.of_row, &groups.first_row), &steps, Stage::Partial)?;
-        let sums = fold.result(&fold.live_groups())?;
-        let modes: ArrayRef = Arc::new(Int64Array::from_value(RecordMode::Additive as i64, sums.num_rows()));
-        batch(rows.schema_ref(), [sums.columns(), &[modes]].concat(), sums.num_rows())
-    }
-
-    fn write_sums(&self, sums: &RecordBatch) -> Result<Option<Segment>> {
-        let program = &self.route.program;
-        let form = Form::of(&program.target);
-        let is_filled = |column: &Column| match Hidden::of(&column.id) {
-            Some(hidden) => hidden != Hidden::Owner,
-            None => program.outputs.iter().any(|output| output.column.id == column.id),
-        };
-        let filled = form.columns.iter().positions(is_filled).collect_vec();
-        let columns = filled.iter().map(|&index| form.columns[index].clone()).collect_vec();
-        self.writer.write(&columns, &[sums.project(&filled)?], Heat::Hot)
     }
 }

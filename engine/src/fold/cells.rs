@@ -216,24 +216,32 @@ impl Sums {
             }
             Self::Exact(exact) => exact,
         };
-        let range = match field_type {
-            FieldType::Decimal { precision, .. } => {
-                1 - 10_i128.pow(precision.into())..=10_i128.pow(precision.into()) - 1
-            }
-            _ => i64::MIN.into()..=i64::MAX.into(),
-        };
-        let total = |&group: &u32| exact.totals[group as usize];
-        if let Some(&group) =
-            groups.iter().find(|group| total(group).is_some_and(|total| !range.contains(&total)))
-        {
-            return Err(group);
-        }
-        let totals = groups.iter().map(total);
-        Ok(match field_type {
-            FieldType::Decimal { .. } => {
-                Arc::new(totals.collect::<Decimal128Array>().with_data_type(field_type.arrow()))
-            }
-            _ => Arc::new(totals.map(|total| total.map(|total| total as i64)).collect::<Int64Array>()),
-        })
+        let total = |row: usize| exact.totals[groups[row] as usize];
+        let nulls = NullBuffer::new(BooleanBuffer::collect_bool(groups.len(), |row| total(row).is_some()));
+        let totals = (0..groups.len()).map(|row| total(row).unwrap_or_default()).collect();
+        exact_column(totals, Some(nulls), field_type).map_err(|row| groups[row])
     }
+}
+
+/// Totals as a column of integers or decimals, or the first row whose total does not fit the type.
+pub fn exact_column(
+    totals: Vec<i128>,
+    nulls: Option<NullBuffer>,
+    field_type: FieldType,
+) -> Result<ArrayRef, usize> {
+    let range = match field_type {
+        FieldType::Decimal { precision, .. } => {
+            1 - 10_i128.pow(precision.into())..=10_i128.pow(precision.into()) - 1
+        }
+        _ => i64::MIN.into()..=i64::MAX.into(),
+    };
+    if let Some(row) = totals.iter().position(|total| !range.contains(total)) {
+        return Err(row);
+    }
+    Ok(match field_type {
+        FieldType::Decimal { .. } => {
+            Arc::new(Decimal128Array::new(totals.into(), nulls).with_data_type(field_type.arrow()))
+        }
+        _ => Arc::new(Int64Array::new(totals.into_iter().map(|total| total as i64).collect(), nulls)),
+    })
 }

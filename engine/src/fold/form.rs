@@ -2,7 +2,15 @@
 
 use std::ops::Range;
 
-use crate::table::{Column, Hidden, Table};
+use datafusion::arrow::array::ArrayRef;
+use itertools::Itertools;
+
+use crate::{
+    error::Error,
+    field::FieldType,
+    table::{Column, Hidden, Table},
+    value::Value,
+};
 
 /// The key columns, the other fields, then owner, count and mode.
 pub struct Form<'a> {
@@ -25,6 +33,11 @@ impl<'a> Form<'a> {
         &self.columns[..self.keys]
     }
 
+    /// The key columns, then the mode.
+    pub fn head(&self) -> Vec<Column> {
+        [self.key(), &self.columns[self.mode()..]].concat()
+    }
+
     /// The fields outside the key.
     pub fn values(&self) -> Range<usize> {
         self.keys..self.owner()
@@ -45,5 +58,31 @@ impl<'a> Form<'a> {
     /// The columns of a folded row: all but the mode.
     pub fn stored(&self) -> &[Column] {
         &self.columns[..self.mode()]
+    }
+
+    /// The key of a row, for messages. `rows` starts with the key columns.
+    pub(super) fn describe(&self, rows: &[ArrayRef], row: usize) -> String {
+        let cell = |(column, values): (&Column, &ArrayRef)| {
+            let value = Value::at(values, row).ok()?;
+            Hidden::of(&column.id).is_none().then(|| format!("{} = {value}", column.spelling))
+        };
+        self.key().iter().zip(rows).filter_map(cell).join(", ")
+    }
+
+    pub(super) fn overflow(&self, column: usize, rows: &[ArrayRef], row: usize) -> Error {
+        let column = &self.columns[column];
+        Error::refused(
+            format!(
+                "overflow: the sum of `{}` in `{}` does not fit {} ({})",
+                column.spelling,
+                self.table.name,
+                column.field_type(),
+                self.describe(rows, row)
+            ),
+            match column.field_type() {
+                FieldType::Float => "keep NaN and infinity out with a `check` or a `where`".to_owned(),
+                _ => format!("give `{}` a wider type, up to decimal(38,…)", column.spelling),
+            },
+        )
     }
 }

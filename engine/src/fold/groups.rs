@@ -1,17 +1,12 @@
 //! Tells which rows have the same key.
 
-use std::cmp::Ordering;
-
 use datafusion::{
-    arrow::{
-        array::{ArrayRef, DynComparator, make_comparator},
-        compute::SortOptions,
-    },
+    arrow::array::ArrayRef,
     common::hash_utils::{RandomState, create_hashes},
 };
 use hashbrown::{HashTable, hash_table::Entry};
-use itertools::Itertools;
 
+use super::order::RowOrder;
 use crate::error::Result;
 
 /// A hash of each row. It is never stored: it may differ between builds.
@@ -21,25 +16,6 @@ pub fn hashes(columns: &[ArrayRef], rows: usize) -> Result<Vec<u64>> {
     Ok(hashes)
 }
 
-/// Compares the rows of two lists of columns. NULL equals NULL, and comes first.
-pub struct RowOrder(Vec<DynComparator>);
-
-impl RowOrder {
-    pub fn new(left: &[ArrayRef], right: &[ArrayRef]) -> Result<Self> {
-        let compare =
-            |(left, right): (&ArrayRef, &ArrayRef)| make_comparator(left, right, SortOptions::default());
-        Ok(Self(left.iter().zip(right).map(compare).try_collect()?))
-    }
-
-    pub fn compare(&self, left: usize, right: usize) -> Ordering {
-        self.0
-            .iter()
-            .map(|compare| compare(left, right))
-            .find(|order| order.is_ne())
-            .unwrap_or(Ordering::Equal)
-    }
-}
-
 /// Numbers the distinct keys of some rows, in the order in which they first come.
 pub struct Groups {
     /// The group of each row.
@@ -47,21 +23,19 @@ pub struct Groups {
     /// The first row of each group.
     pub first_row: Vec<u32>,
     keys: Vec<ArrayRef>,
-    hashes: Vec<u64>,
     table: HashTable<u32>,
 }
 
 impl Groups {
     /// `expected` is a guess at the number of groups.
-    pub fn new(keys: &[ArrayRef], hashes: Vec<u64>, expected: usize) -> Result<Self> {
+    pub fn new(keys: &[ArrayRef], hashes: &[u64], expected: usize) -> Result<Self> {
         let order = RowOrder::new(keys, keys)?;
         // The table holds first rows.
         let mut table = HashTable::<u32>::with_capacity(expected);
         let (mut of_row, mut first_row) =
             (Vec::<u32>::with_capacity(hashes.len()), Vec::with_capacity(expected));
         for (row, &hash) in hashes.iter().enumerate() {
-            let same =
-                |&other: &u32| hashes[other as usize] == hash && order.compare(other as usize, row).is_eq();
+            let same = |&other: &u32| order.equal(other as usize, row);
             of_row.push(match table.entry(hash, same, |&other| hashes[other as usize]) {
                 Entry::Occupied(first) => of_row[*first.get() as usize],
                 Entry::Vacant(free) => {
@@ -71,11 +45,11 @@ impl Groups {
                 }
             });
         }
-        Ok(Self { of_row, first_row, keys: keys.to_vec(), hashes, table })
+        Ok(Self { of_row, first_row, keys: keys.to_vec(), table })
     }
 
     pub fn of(keys: &[ArrayRef], rows: usize) -> Result<Self> {
-        Self::new(keys, hashes(keys, rows)?, 0)
+        Self::new(keys, &hashes(keys, rows)?, rows.min(1 << 18))
     }
 
     pub fn len(&self) -> usize {
@@ -86,8 +60,7 @@ impl Groups {
     pub fn find(&self, keys: &[ArrayRef], rows: usize) -> Result<Vec<Option<u32>>> {
         let order = RowOrder::new(&self.keys, keys)?;
         let find = |(row, hash): (usize, u64)| {
-            let same =
-                |&own: &u32| self.hashes[own as usize] == hash && order.compare(own as usize, row).is_eq();
+            let same = |&own: &u32| order.equal(own as usize, row);
             self.table.find(hash, same).copied()
         };
         Ok(hashes(keys, rows)?.into_iter().enumerate().map(find).collect())

@@ -3,7 +3,10 @@
 mod cells;
 mod form;
 mod groups;
+mod order;
 mod rules;
+mod sieve;
+mod subtotals;
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
@@ -14,19 +17,20 @@ use datafusion::arrow::{
     datatypes::Int64Type,
 };
 pub use form::Form;
-pub use groups::{Groups, RowOrder, hashes};
+pub use groups::{Groups, hashes};
 use itertools::Itertools;
+pub use order::{ColumnOrder, RowOrder};
 pub use rules::{Rules, Style, owner};
+pub use sieve::Sieve;
+pub use subtotals::Subtotals;
 
 use crate::{
     definition::{StoreType, UpdateRule},
     error::{Error, Result},
-    field::FieldType,
     mode::RecordMode,
     selection::Selection,
     storage::Layout,
-    table::{Hidden, batch, schema},
-    value::Value,
+    table::{batch, schema},
 };
 
 pub enum Step<'a> {
@@ -289,34 +293,14 @@ impl<'a> Fold<'a> {
         )
     }
 
-    fn describe(&self, group: usize) -> String {
-        let cell = |(column, values): (&crate::table::Column, &ArrayRef)| {
-            let value = Value::at(values, self.first_row[group] as usize).ok()?;
-            Hidden::of(&column.id).is_none().then(|| format!("{} = {value}", column.spelling))
-        };
-        self.form.key().iter().zip(self.rows.columns()).filter_map(cell).join(", ")
-    }
-
     fn overflow(&self, column: usize, group: usize) -> Error {
-        let column = &self.form.columns[column];
-        Error::refused(
-            format!(
-                "overflow: the sum of `{}` in `{}` does not fit {} ({})",
-                column.spelling,
-                self.form.table.name,
-                column.field_type(),
-                self.describe(group)
-            ),
-            match column.field_type() {
-                FieldType::Float => "keep NaN and infinity out with a `check` or a `where`".to_owned(),
-                _ => format!("give `{}` a wider type, up to decimal(38,…)", column.spelling),
-            },
-        )
+        self.form.overflow(column, self.rows.columns(), self.first_row[group] as usize)
     }
 
     fn not_unique(&self, group: usize) -> Error {
+        let key = self.form.describe(self.rows.columns(), self.first_row[group] as usize);
         Error::refused(
-            format!("`{}` is unique, and already has the key {}", self.form.table.name, self.describe(group)),
+            format!("`{}` is unique, and already has the key {key}", self.form.table.name),
             format!(
                 "`deltachain requests {}` lists what waits; correct the file with `replace-request`, or take \
                  it out with `delete-request`",

@@ -49,6 +49,9 @@ pub struct Head {
     /// Whether a source has forgotten its files, and has loaded none since.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_reset: bool,
+    /// How many changes in a row have left the active data in no order.
+    #[serde(default)]
+    pub tangled_for: u32,
 }
 
 /// The net change of one reconciliation.

@@ -134,7 +134,7 @@ impl<'a> Planner<'a> {
         find: &dyn Fn(&TableReference) -> Result<Arc<dyn TableProvider>>,
     ) -> Result<(SessionState, LogicalPlan)> {
         let statement = text.query()?;
-        let mut state = sql::session();
+        let mut state = sql::session(self.context.model.memory);
         let defaults = state.config_options().catalog.clone();
         let catalog = MemoryCatalogProvider::new();
         for reference in state.resolve_table_references(&statement)? {

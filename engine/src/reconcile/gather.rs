@@ -1,21 +1,21 @@
 //! Finds the rows of a range that take part, by their keys alone.
 
 use datafusion::arrow::{
-    array::{ArrayRef, BooleanArray, RecordBatch},
+    array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array},
     buffer::BooleanBuffer,
-    compute::{concat_batches, filter_record_batch},
+    compute::{concat_batches, filter_record_batch, take_record_batch},
 };
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{
     Input, Job,
-    ranges::{KeyRange, key_columns},
+    ranges::{Bounds, KeyRange, key_columns},
 };
 use crate::{
     error::Result,
-    fold::{RowOrder, hashes},
-    storage::{BATCH_ROWS, shed},
+    fold::{RowOrder, Sieve, hashes},
+    storage::{BATCH_ROWS, bitmap, positions_where, shed},
     table::{batch, schema},
 };
 
@@ -31,39 +31,12 @@ pub struct Slice {
     pub in_range: usize,
 }
 
-/// A Bloom filter over the hashes of the leading keys. It lets about one other key in a thousand
-/// through, which is told apart once the rows are grouped.
-struct Sieve(Vec<u64>);
-
-impl Sieve {
-    fn of(slices: &[Slice]) -> Self {
-        let keys: usize = slices.iter().map(|slice| slice.hashes.len()).sum();
-        let mut sieve = Self(vec![0; keys.div_ceil(2).next_power_of_two()]);
-        for &hash in slices.iter().flat_map(|slice| &slice.hashes) {
-            let (word, bits) = sieve.place(hash);
-            sieve.0[word] |= bits;
-        }
-        sieve
-    }
-
-    /// Four bits of one word, so that a probe touches memory once.
-    fn place(&self, hash: u64) -> (usize, u64) {
-        let bits = [40, 46, 52, 58].iter().fold(0, |bits, shift| bits | 1 << (hash >> shift & 63));
-        (hash as usize & (self.0.len() - 1), bits)
-    }
-
-    fn passes(&self, hash: u64) -> bool {
-        let (word, bits) = self.place(hash);
-        self.0[word] & bits == bits
-    }
-}
-
 pub fn filter(rows: &RecordBatch, mask: &BooleanBuffer) -> Result<RecordBatch> {
     Ok(filter_record_batch(rows, &BooleanArray::new(mask.clone(), None))?)
 }
 
 impl Job<'_> {
-    /// In the order of the inputs.
+    /// In the order in which they are folded.
     pub(super) fn gather(&self, range: &KeyRange) -> Result<Vec<Slice>> {
         let (leaders, others): (Vec<_>, Vec<_>) = self
             .inputs
@@ -71,16 +44,16 @@ impl Job<'_> {
             .positions(|input| range.meets(input))
             .partition(|&index| self.inputs[index].leads);
         let mut slices: Vec<Slice> =
-            leaders.par_iter().map(|&index| self.slice(index, range, None)).collect::<Result<_>>()?;
+            leaders.par_iter().map(|&index| self.lead(index, range)).collect::<Result<_>>()?;
 
         let others = self.within_reach(others, &slices)?;
         if !others.is_empty() {
-            let wanted = Sieve::of(&slices);
-            let probe = |&index: &usize| self.slice(index, range, Some(&wanted));
+            let wanted = Sieve::of(slices.iter().map(|slice| &slice.hashes[..]));
+            let probe = |&index: &usize| self.probe(index, range, &wanted);
             slices.extend(others.par_iter().map(probe).collect::<Result<Vec<_>>>()?);
         }
         slices.retain(|slice| !slice.positions.is_empty());
-        slices.sort_by_key(|slice| slice.input);
+        slices.sort_by_key(|slice| (self.inputs[slice.input].role, slice.input));
         Ok(slices)
     }
 
@@ -88,8 +61,7 @@ impl Job<'_> {
     fn within_reach(&self, mut others: Vec<usize>, leaders: &[Slice]) -> Result<Vec<usize>> {
         let holds = |input: &Input, slice: &Slice| -> Result<bool> {
             let Some(bounds) = &input.bounds else { return Ok(true) };
-            let own = self.inputs[slice.input].bounds.as_ref();
-            if own.is_some_and(|own| own.highest < bounds.lowest || own.lowest > bounds.highest) {
+            if !Bounds::overlap(self.inputs[slice.input].bounds.as_ref(), Some(bounds)) {
                 return Ok(false);
             }
             let order = RowOrder::new(
@@ -110,55 +82,60 @@ impl Job<'_> {
         Ok(others)
     }
 
-    fn slice(&self, index: usize, range: &KeyRange, wanted: Option<&Sieve>) -> Result<Slice> {
+    /// All rows of a leading input that are in the range.
+    fn lead(&self, index: usize, range: &KeyRange) -> Result<Slice> {
         self.writer.proceed()?;
         let input = &self.inputs[index];
-        let head = [self.form.key(), &self.form.columns[self.form.mode()..]].concat();
-        let mut slice = Slice {
-            input: index,
-            positions: Vec::new(),
-            rows: RecordBatch::new_empty(schema(&head)),
-            hashes: Vec::new(),
-            in_range: 0,
-        };
-        let mut pieces = Vec::new();
-        let mut add = |rows: RecordBatch, positions: &[u32], inside: Option<BooleanBuffer>| -> Result<()> {
-            let hashes = hashes(&rows.columns()[..self.form.keys], rows.num_rows())?;
-            slice.in_range += inside.as_ref().map_or(rows.num_rows(), BooleanBuffer::count_set_bits);
-            let found = wanted
-                .map(|wanted| BooleanBuffer::collect_bool(hashes.len(), |row| wanted.passes(hashes[row])));
-            match inside.into_iter().chain(found).reduce(|a, b| &a & &b) {
-                Some(taken) => {
-                    slice.positions.extend(taken.set_indices().map(|row| positions[row]));
-                    slice.hashes.extend(taken.set_indices().map(|row| hashes[row]));
-                    pieces.push(shed(&filter(&rows, &taken)?)?);
-                }
-                None => {
-                    slice.positions.extend(positions);
-                    slice.hashes.extend(hashes);
-                    pieces.push(rows);
-                }
-            }
-            Ok(())
-        };
-
-        if let Some(scattered) = &input.scattered {
-            if let Some((rows, positions)) = scattered.read(range)? {
-                add(rows, &positions, None)?;
-            }
+        let (rows, positions) = if let Some(scattered) = &input.scattered {
+            scattered.read(range, &self.form)?
         } else {
-            let mut positions = input.segment.rows.iter();
-            for rows in input.segment.read(&head, BATCH_ROWS)? {
-                let rows = rows?;
-                let inside = range.mask(input, self.form.key(), &rows.columns()[..self.form.keys])?;
-                let own = positions.by_ref().take(rows.num_rows()).collect_vec();
-                add(rows, &own, inside)?;
+            let keys = input.keys.take(&input.segment, &self.form)?;
+            let ends = range.ends(input, self.form.key(), keys.columns())?;
+            match keys.ascend.then(|| ends.span()).ok_or_else(|| ends.mask()) {
+                Ok(span) => (keys.rows.slice(span.start, span.len()), keys.positions[span].to_vec()),
+                Err(Some(inside)) => {
+                    (filter(&keys.rows, &inside)?, positions_where(&keys.positions, &inside))
+                }
+                Err(None) => (keys.rows.clone(), keys.positions.clone()),
+            }
+        };
+        let hashes = self.hashes(&rows)?;
+        Ok(Slice { input: index, in_range: positions.len(), positions, rows, hashes })
+    }
+
+    /// The rows of another input that may have one of the `wanted` keys.
+    fn probe(&self, index: usize, range: &KeyRange, wanted: &Sieve) -> Result<Slice> {
+        self.writer.proceed()?;
+        let input = &self.inputs[index];
+        if let Some(scattered) = &input.scattered {
+            let (rows, positions) = scattered.read(range, &self.form)?;
+            let found = wanted.passes(&self.hashes(&rows)?);
+            let (rows, in_range) = (shed(&filter(&rows, &found)?)?, positions.len());
+            let (positions, hashes) = (positions_where(&positions, &found), self.hashes(&rows)?);
+            return Ok(Slice { input: index, positions, rows, hashes, in_range });
+        }
+        // Passing over dead rows costs more than reading them, so they are left out of what is found.
+        let (head, segment) = (self.form.head(), &input.segment);
+        let (mut pieces, mut positions, mut in_range) = (Vec::new(), Vec::new(), 0);
+        for (start, rows) in (0..).step_by(BATCH_ROWS).zip(segment.whole().read(&head, BATCH_ROWS)?) {
+            let rows = rows?;
+            let inside = range.ends(input, self.form.key(), rows.columns())?.mask();
+            in_range += inside.map_or(rows.num_rows(), |inside| inside.count_set_bits());
+            let found = wanted.passes(&self.hashes(&rows)?);
+            let live = found.set_indices_u32().filter(|row| segment.rows.contains(start + row));
+            let live = UInt32Array::from_iter_values(live);
+            if !live.is_empty() {
+                positions.extend(live.values().iter().map(|row| start + row));
+                pieces.push(shed(&take_record_batch(&rows, &live)?)?);
             }
         }
-        if let Some(first) = pieces.first() {
-            slice.rows = concat_batches(first.schema_ref(), &pieces)?;
-        }
-        Ok(slice)
+        let rows = concat_batches(&schema(&head), &pieces)?;
+        let in_range = in_range.min(segment.len() as usize);
+        Ok(Slice { input: index, positions, hashes: self.hashes(&rows)?, rows, in_range })
+    }
+
+    fn hashes(&self, rows: &RecordBatch) -> Result<Vec<u64>> {
+        hashes(&rows.columns()[..self.form.keys], rows.num_rows())
     }
 
     /// All columns of the rows of a slice that `needed` marks.
@@ -168,7 +145,7 @@ impl Job<'_> {
         if input.scattered.is_some() {
             return Ok(held);
         }
-        let positions = needed.set_indices().map(|row| slice.positions[row]).collect();
+        let positions = bitmap(positions_where(&slice.positions, needed));
         let fetched = input
             .segment
             .with_rows(positions)

@@ -1,15 +1,21 @@
 //! Folds parts, compares the result with the active rows, and tells what to add and what to kill.
 //!
-//! The work is cut into ranges of keys. Each range goes from files to files on its own.
+//! Rows with new keys are settled first. The rest is cut into ranges of keys.
+//! Each range goes from files to files on its own.
 
 mod gather;
+mod keys;
+mod newcomers;
 mod outcome;
 mod ranges;
 mod scatter;
+mod shortcuts;
+mod unchanged;
 mod unit;
 
 use itertools::Itertools;
-use ranges::Bounds;
+use keys::SharedKeys;
+pub use ranges::Bounds;
 use roaring::RoaringBitmap;
 use scatter::Scattered;
 
@@ -77,7 +83,8 @@ impl Reconciled {
 pub const IMAGE_ORDER: [RecordMode; 4] =
     [RecordMode::Before, RecordMode::Reverse, RecordMode::After, RecordMode::New];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Ordered as the rows are folded.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Role {
     Active,
     /// The index of its step.
@@ -94,11 +101,20 @@ struct Input {
     bounds: Option<Bounds>,
     /// Its rows, if they were sorted out by range beforehand.
     scattered: Option<Scattered>,
+    keys: SharedKeys,
+}
+
+impl Input {
+    fn new(segment: &Segment, role: Role, leads: bool, form: &Form<'_>) -> Self {
+        let (bounds, keys) = (Bounds::of(segment, form.key()), SharedKeys::default());
+        Self { segment: segment.clone(), role, leads, bounds, scattered: None, keys }
+    }
 }
 
 struct Job<'a> {
     form: Form<'a>,
     steps: &'a [Step<'a>],
+    last_delete: Option<usize>,
     scope: &'a Scope,
     inputs: Vec<Input>,
     writer: &'a Writer<'a>,
@@ -113,13 +129,7 @@ pub fn reconcile(
 ) -> Result<Reconciled> {
     let form = Form::of(table);
     let all = matches!(scope, Scope::All | Scope::Rewrite(_));
-    let input = |segment: &Segment, role, leads| Input {
-        bounds: Bounds::of(segment, form.key()),
-        segment: segment.clone(),
-        role,
-        leads: leads || all,
-        scattered: None,
-    };
+    let input = |segment: &Segment, role, leads| Input::new(segment, role, leads || all, &form);
     let mut inputs = active.iter().map(|segment| input(segment, Role::Active, false)).collect_vec();
     for (index, step) in steps.iter().enumerate() {
         if let Step::Rows { segments, new, .. } = step {
@@ -133,11 +143,17 @@ pub fn reconcile(
         inputs.extend(withdrawn.iter().map(|segment| input(segment, Role::Withdrawn, true)));
     }
 
-    let mut job = Job { form, steps, scope, inputs, writer };
+    let last_delete = steps.iter().rposition(|step| matches!(step, Step::Delete(_)));
+    let mut job = Job { form, steps, last_delete, scope, inputs, writer };
+    let newcomers = job.settle_newcomers()?;
+    job.add_up_steps()?;
     let ranges = job.ranges()?;
     job.scatter(&ranges)?;
-    let outcomes = parallel::map(&ranges, true, |range| job.reconcile_range(range))?;
-    let reconciled = outcome::combine(&job.inputs, outcomes);
+    for input in &mut job.inputs {
+        input.keys.expect(ranges.iter().filter(|range| range.meets(input)).count());
+    }
+    let outcomes = parallel::map_on(writer.memory.lanes(), &ranges, |range| job.reconcile_range(range))?;
+    let reconciled = outcome::combine(&job.inputs, [newcomers].into_iter().chain(outcomes));
     debug_assert_eq!(
         count(&reconciled.active) + reconciled.changes().removed,
         count(active) + reconciled.changes().new

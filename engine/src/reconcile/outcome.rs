@@ -14,7 +14,7 @@ use crate::{
     error::Result,
     fold::Fold,
     mode::RecordMode,
-    storage::{Heat, Segment, partitions},
+    storage::{self, Heat, Segment, partitions},
 };
 
 /// Where a row lies.
@@ -36,8 +36,6 @@ pub struct Arrival {
 }
 
 pub struct Verdicts {
-    /// For each slice, the positions of rows with new keys that stay where they are.
-    pub newcomers: Vec<RoaringBitmap>,
     pub arrivals: Vec<Arrival>,
     /// For each slice, the active rows that go: fetched row, position and image.
     departures: Vec<Vec<(u32, u32, Image)>>,
@@ -45,11 +43,7 @@ pub struct Verdicts {
 
 impl Verdicts {
     pub fn new(slices: usize) -> Self {
-        Self {
-            newcomers: vec![RoaringBitmap::new(); slices],
-            arrivals: Vec::new(),
-            departures: vec![Vec::new(); slices],
-        }
+        Self { arrivals: Vec::new(), departures: vec![Vec::new(); slices] }
     }
 
     pub fn depart(&mut self, row: u32, spot: Spot, image: Image) {
@@ -69,16 +63,21 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    pub fn add_newcomers(&mut self, input: usize, rows: RoaringBitmap) {
+        self.logged.push((input, RecordMode::New, rows.clone()));
+        self.added.push((input, rows));
+    }
+
     fn log_written(&mut self, segment: &Segment, images: &[Image]) {
         for mode in IMAGE_ORDER {
-            let rows = images.iter().positions(|image| *image == Some(mode)).map(|row| row as u32).collect();
+            let rows = bitmap(images.iter().positions(|image| *image == Some(mode)).map(|row| row as u32));
             self.written_images.push(segment.with_rows(rows).with_mode(mode));
         }
     }
 }
 
 fn bitmap(positions: impl Iterator<Item = u32>) -> RoaringBitmap {
-    positions.sorted_unstable().collect()
+    storage::bitmap(positions.collect())
 }
 
 impl Job<'_> {
@@ -90,7 +89,7 @@ impl Job<'_> {
     }
 
     /// Whether `rows` rows of a slice become active in their own file.
-    pub(super) fn stays_in_place(&self, slice: &Slice, rows: usize) -> bool {
+    fn stays_in_place(&self, slice: &Slice, rows: usize) -> bool {
         let input = &self.inputs[slice.input];
         // Rewriting scattered rows puts the store in key order, which later nights gain from.
         !matches!(self.scope, Scope::Rewrite(_))
@@ -106,7 +105,7 @@ impl Job<'_> {
         fetched: &RecordBatch,
         fold: &Fold<'_>,
     ) -> Result<Outcome> {
-        let Verdicts { newcomers, arrivals, departures } = verdicts;
+        let Verdicts { arrivals, departures } = verdicts;
         let mut outcome = Outcome::default();
 
         let mut old_rows = Vec::new();
@@ -136,8 +135,8 @@ impl Job<'_> {
         for arrival in &arrivals {
             arrival.spot.map_or(&mut homeless, |spot| &mut by_slice[spot.slice as usize]).push(arrival);
         }
-        for ((slice, mut arrivals), newcomers) in slices.iter().zip(by_slice).zip(newcomers) {
-            if newcomers.is_empty() && !self.stays_in_place(slice, arrivals.len()) {
+        for (slice, mut arrivals) in slices.iter().zip(by_slice) {
+            if !self.stays_in_place(slice, arrivals.len()) {
                 homeless.append(&mut arrivals);
             }
             let rows = |image: Image| {
@@ -148,7 +147,7 @@ impl Job<'_> {
                         .filter_map(|row| Some(row.spot?.position)),
                 )
             };
-            let (new, changed) = (newcomers | rows(Some(RecordMode::New)), rows(Some(RecordMode::After)));
+            let (new, changed) = (rows(Some(RecordMode::New)), rows(Some(RecordMode::After)));
             outcome.added.push((slice.input, rows(None) | &new | &changed));
             outcome
                 .logged
@@ -205,7 +204,7 @@ impl Job<'_> {
     }
 }
 
-pub(super) fn combine(inputs: &[Input], outcomes: Vec<Outcome>) -> Reconciled {
+pub(super) fn combine(inputs: &[Input], outcomes: impl Iterator<Item = Outcome>) -> Reconciled {
     let start = |input: &Input| {
         if input.role == Role::Active { input.segment.rows.clone() } else { RoaringBitmap::new() }
     };

@@ -1,13 +1,13 @@
 //! Cuts the keys into ranges that each fit in memory.
 
+use std::ops::Range;
+
 use datafusion::arrow::{array::ArrayRef, buffer::BooleanBuffer};
 use itertools::Itertools;
 
 use super::{Input, Job};
 use crate::{error::Result, fold::RowOrder, parallel, storage::Segment, table::Column, value::Value};
 
-/// A range holds about this many cells of the inputs that lead, or the rows of one file.
-const RANGE_CELLS: usize = 8 << 20;
 /// This many keys of a full file are looked at to find ranges for keys in no order.
 const SAMPLES: usize = 512;
 
@@ -24,6 +24,17 @@ impl Bounds {
         let (lowest, highest) = key.iter().map(|column| segment.bounds(column)).collect::<Option<_>>()?;
         Some(Self { lowest, highest })
     }
+
+    /// `None` stands for no bounds at all, here and in [`Self::overlap`].
+    pub(super) fn around<'a>(all: impl Iterator<Item = Option<&'a Self>>) -> Option<Self> {
+        let all: Vec<&Self> = all.collect::<Option<_>>()?;
+        let lowest = all.iter().map(|bounds| &bounds.lowest).min()?.clone();
+        Some(Self { lowest, highest: all.iter().map(|bounds| &bounds.highest).max()?.clone() })
+    }
+
+    pub(super) fn overlap(one: Option<&Self>, other: Option<&Self>) -> bool {
+        one.zip(other).is_none_or(|(one, other)| one.lowest <= other.highest && other.lowest <= one.highest)
+    }
 }
 
 pub struct KeyRange {
@@ -36,26 +47,59 @@ pub struct KeyRange {
 
 impl KeyRange {
     pub fn meets(&self, input: &Input) -> bool {
-        input.bounds.as_ref().is_none_or(|bounds| {
-            self.from.as_ref().is_none_or(|from| bounds.highest >= *from)
-                && self.to.as_ref().is_none_or(|to| bounds.lowest < *to)
-        })
+        !input.segment.is_empty()
+            && input.bounds.as_ref().is_none_or(|bounds| {
+                self.from.as_ref().is_none_or(|from| bounds.highest >= *from)
+                    && self.to.as_ref().is_none_or(|to| bounds.lowest < *to)
+            })
     }
 
-    /// Which of an input's `keys` are in the range; `None` if its bounds tell that all are.
-    pub fn mask(&self, input: &Input, key: &[Column], keys: &[ArrayRef]) -> Result<Option<BooleanBuffer>> {
+    /// The ends of the range that cut into an input's bounds, to compare its `keys` with.
+    pub fn ends(&self, input: &Input, key: &[Column], keys: &[ArrayRef]) -> Result<Ends> {
         let bounds = input.bounds.as_ref();
         let from = self.from.as_ref().filter(|from| bounds.is_none_or(|bounds| bounds.lowest < **from));
         let to = self.to.as_ref().filter(|to| bounds.is_none_or(|bounds| bounds.highest >= **to));
         let order =
             |end: Option<&Key>| end.map(|end| RowOrder::new(keys, &key_columns(&[end], key)?)).transpose();
-        let (from, to) = (order(from)?, order(to)?);
-        let inside = |row| {
-            from.as_ref().is_none_or(|from| from.compare(row, 0).is_ge())
-                && to.as_ref().is_none_or(|to| to.compare(row, 0).is_lt())
-        };
-        Ok((from.is_some() || to.is_some()).then(|| BooleanBuffer::collect_bool(keys[0].len(), inside)))
+        Ok(Ends { from: order(from)?, to: order(to)?, rows: keys[0].len() })
     }
+}
+
+pub struct Ends {
+    from: Option<RowOrder>,
+    to: Option<RowOrder>,
+    rows: usize,
+}
+
+impl Ends {
+    fn is_below(&self, row: usize) -> bool {
+        self.from.as_ref().is_some_and(|from| from.compare(row, 0).is_lt())
+    }
+
+    fn is_above(&self, row: usize) -> bool {
+        self.to.as_ref().is_some_and(|to| to.compare(row, 0).is_ge())
+    }
+
+    /// Which rows are in the range; `None` if all are.
+    pub fn mask(&self) -> Option<BooleanBuffer> {
+        let inside = |row| !self.is_below(row) && !self.is_above(row);
+        (self.from.is_some() || self.to.is_some()).then(|| BooleanBuffer::collect_bool(self.rows, inside))
+    }
+
+    /// The same, for keys that ascend.
+    pub fn span(&self) -> Range<usize> {
+        first_not(self.rows, |row| self.is_below(row))..first_not(self.rows, |row| !self.is_above(row))
+    }
+}
+
+/// The first of `0..length` for which `holds` no longer does.
+pub fn first_not(length: usize, holds: impl Fn(usize) -> bool) -> usize {
+    let (mut low, mut high) = (0, length);
+    while low < high {
+        let middle = low.midpoint(high);
+        (low, high) = if holds(middle) { (middle + 1, high) } else { (low, middle) };
+    }
+    low
 }
 
 pub fn key_columns(keys: &[&Key], key: &[Column]) -> Result<Vec<ArrayRef>> {
@@ -71,8 +115,12 @@ pub fn key_at(keys: &[ArrayRef], row: usize) -> Result<Key> {
 
 impl Job<'_> {
     pub(super) fn ranges(&self) -> Result<Vec<KeyRange>> {
-        let size = self.writer.grain().file_rows.min(RANGE_CELLS / self.form.columns.len()) as u64;
-        let leaders = self.inputs.iter().filter(|input| input.leads).collect_vec();
+        let leaders =
+            self.inputs.iter().filter(|input| input.leads && !input.segment.is_empty()).collect_vec();
+        // A range holds the rows of one file, or fewer if they are wide. As many again may be active.
+        let row_bytes = leaders.iter().map(|input| input.segment.row_bytes()).max().unwrap_or(0);
+        let row_bytes = row_bytes.max(self.form.columns.len() * size_of::<u128>());
+        let size = self.writer.grain().file_rows.min(self.writer.memory.unit() / 2 / row_bytes).max(1) as u64;
         let load = |range: &KeyRange| -> u64 {
             leaders.iter().filter(|input| range.meets(input)).map(|input| input.segment.len()).sum()
         };

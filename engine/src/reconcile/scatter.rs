@@ -19,17 +19,20 @@ use itertools::Itertools;
 
 use super::{
     Input, Job,
-    ranges::{KeyRange, key_columns},
+    ranges::{KeyRange, first_not, key_columns},
 };
 use crate::{
     error::{Error, Result},
-    fold::RowOrder,
+    fold::{Form, RowOrder},
     parallel,
-    storage::shed,
+    storage::{positions, shed},
+    table::schema,
 };
 
 /// A segment that meets more ranges than this is scattered.
 const MOST_READS: usize = 4;
+/// The same, for a segment of which only some rows take part.
+const MOST_PROBES: usize = 8;
 
 struct Scratch {
     file: File,
@@ -45,33 +48,33 @@ pub struct Scattered {
 
 impl Scattered {
     /// All columns of the rows in a range, with their positions.
-    pub fn read(&self, range: &KeyRange) -> Result<Option<(RecordBatch, Vec<u32>)>> {
+    pub fn read(&self, range: &KeyRange, form: &Form<'_>) -> Result<(RecordBatch, Vec<u32>)> {
         let (start, length, positions) = &self.pieces[range.index];
-        if positions.is_empty() {
-            return Ok(None);
-        }
         let mut bytes = vec![0; *length];
         self.scratch
             .file
             .read_exact_at(&mut bytes, *start)
             .map_err(Error::io("read from", &self.scratch.folder))?;
         let rows = StreamReader::try_new(bytes.as_slice(), None)?.next().transpose()?;
-        Ok(rows.map(|rows| (rows, positions.clone())))
+        Ok((rows.unwrap_or_else(|| RecordBatch::new_empty(schema(&form.columns))), positions.clone()))
     }
 }
 
 impl Job<'_> {
     pub(super) fn scatter(&mut self, ranges: &[KeyRange]) -> Result<()> {
-        let is_wide =
-            |input: &Input| ranges.iter().filter(|range| range.meets(input)).nth(MOST_READS).is_some();
+        let is_wide = |input: &Input| {
+            let most_reads = if input.leads { MOST_READS } else { MOST_PROBES };
+            ranges.iter().filter(|range| range.meets(input)).nth(most_reads).is_some()
+        };
         let wide = self.inputs.iter().positions(is_wide).collect_vec();
         if wide.is_empty() {
             return Ok(());
         }
         let (file, folder) = self.writer.scratch()?;
         let scratch = Arc::new(Scratch { file, folder, length: 0.into() });
-        let scattered =
-            parallel::map(&wide, true, |&index| self.scatter_one(&self.inputs[index], ranges, &scratch))?;
+        let scattered = parallel::map_on(self.writer.memory.lanes(), &wide, |&index| {
+            self.scatter_one(&self.inputs[index], ranges, &scratch)
+        })?;
         for (index, scattered) in wide.into_iter().zip(scattered) {
             self.inputs[index].scattered = Some(scattered);
         }
@@ -83,12 +86,11 @@ impl Job<'_> {
         let rows = input.segment.read_all(&self.form.columns)?;
         let starts = ranges.iter().filter_map(|range| range.from.as_ref()).collect_vec();
         let order = RowOrder::new(&key_columns(&starts, self.form.key())?, rows.columns())?;
-        let start_numbers = (0..starts.len()).collect_vec();
 
         let mut members = vec![(Vec::new(), Vec::new()); ranges.len()];
-        for (row, position) in input.segment.rows.iter().enumerate() {
+        for (row, position) in positions(&input.segment.rows).into_iter().enumerate() {
             let (rows, positions) =
-                &mut members[start_numbers.partition_point(|&start| order.compare(start, row).is_le())];
+                &mut members[first_not(starts.len(), |start| order.compare(start, row).is_le())];
             rows.push(row as u32);
             positions.push(position);
         }

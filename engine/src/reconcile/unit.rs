@@ -1,24 +1,24 @@
 //! Reconciles one range of keys.
 
 use datafusion::arrow::{
-    array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array},
+    array::{Array, ArrayRef, RecordBatch, UInt32Array},
     buffer::BooleanBuffer,
     compute::{concat, concat_batches, kernels::cmp::distinct},
-    datatypes::Int64Type,
 };
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{
-    Job, Role, Scope, Step,
-    gather::Slice,
+    Input, Job, Role, Scope, Step,
+    gather::{Slice, filter},
     outcome::{Arrival, Outcome, Spot, Verdicts},
     ranges::KeyRange,
 };
 use crate::{
     error::Result,
-    fold::{self, Fold, Groups, Rules, Stage, Style, take_rows},
+    fold::{self, Fold, Groups, Rules, Stage, take_rows},
     mode::RecordMode,
+    storage::{positions_where, shed},
     table::schema,
 };
 
@@ -34,9 +34,23 @@ struct Fetched {
     ends: Vec<usize>,
 }
 
-/// Cuts a list with an item for each row of `slices` into one list for each slice.
-fn by_slice<'a>(slices: &'a [Slice], mut items: &'a [u32]) -> impl Iterator<Item = &'a [u32]> {
-    slices.iter().filter_map(move |slice| items.split_off(..slice.positions.len()))
+/// The rows of one slice whose values are needed, with all columns.
+pub struct Piece {
+    slice: u32,
+    pub input: usize,
+    pub rows: RecordBatch,
+    positions: Vec<u32>,
+    /// The key of each row, by number.
+    pub groups: Vec<u32>,
+}
+
+impl Piece {
+    pub fn retain(&mut self, mask: &BooleanBuffer) -> Result<()> {
+        self.rows = shed(&filter(&self.rows, mask)?)?;
+        (self.positions, self.groups) =
+            (positions_where(&self.positions, mask), positions_where(&self.groups, mask));
+        Ok(())
+    }
 }
 
 impl Job<'_> {
@@ -53,12 +67,13 @@ impl Job<'_> {
         let keys: Vec<ArrayRef> = (0..self.form.keys).map(key).try_collect()?;
         let hashes = slices.iter().flat_map(|slice| &slice.hashes).copied().collect_vec();
         let leading = slices.iter().filter(|slice| self.inputs[slice.input].role != Role::Active);
-        let groups = Groups::new(&keys, hashes, leading.map(|slice| slice.positions.len()).sum())?;
+        let groups = Groups::new(&keys, &hashes, leading.map(|slice| slice.positions.len()).sum())?;
 
-        let mut verdicts = Verdicts::new(slices.len());
-        let needed = self.set_newcomers_aside(&slices, &groups, &mut verdicts);
-        let fetched = self.fetch_all(&slices, &groups, &needed)?;
-        drop((keys, groups));
+        let mut pieces = self.fetch_all(&slices, &groups)?;
+        let key_count = groups.len();
+        drop((keys, hashes, groups));
+        self.drop_unchanged(&mut pieces, key_count)?;
+        let fetched = self.join(pieces, slices.len(), key_count)?;
         let steps = self.fold_steps(&slices, &fetched.ends);
         let fold = Fold::run(
             &self.form,
@@ -67,92 +82,55 @@ impl Job<'_> {
             &steps,
             Stage::Final,
         )?;
+        let mut verdicts = Verdicts::new(slices.len());
         self.compare(&slices, &fetched, &fold, &mut verdicts)?;
         self.carry_out(&slices, verdicts, &fetched.rows, &fold)
     }
 
-    /// A row that is alone with its key and only overwrites is its own result, so its values need
-    /// not be read. Gives the other rows of each slice.
-    fn set_newcomers_aside(
-        &self,
-        slices: &[Slice],
-        groups: &Groups,
-        verdicts: &mut Verdicts,
-    ) -> Vec<BooleanBuffer> {
-        let mut shared = vec![false; groups.len()];
-        for (row, &group) in groups.of_row.iter().enumerate() {
-            shared[group as usize] |= groups.first_row[group as usize] as usize != row;
-        }
+    /// Fetches the rows that are folded or compared: not withdrawn ones, and of an input that does not
+    /// lead only those that have a leading key.
+    fn fetch_all(&self, slices: &[Slice], groups: &Groups) -> Result<Vec<Piece>> {
+        let mut rest = &groups.of_row[..];
+        let by_slice =
+            slices.iter().map(|slice| (slice, rest.split_off(..slice.positions.len()).unwrap_or_default()));
+        let by_slice = by_slice.collect_vec();
         let mut led = vec![false; groups.len()];
-        for (slice, own_groups) in slices.iter().zip(by_slice(slices, &groups.of_row)) {
-            if self.inputs[slice.input].leads {
-                own_groups.iter().for_each(|&group| led[group as usize] = true);
-            }
+        for (_, groups) in by_slice.iter().filter(|(slice, _)| self.inputs[slice.input].leads) {
+            groups.iter().for_each(|&group| led[group as usize] = true);
         }
-        let last_delete = self.steps.iter().rposition(|step| matches!(step, Step::Delete(_)));
-        let mut needed = Vec::new();
-        for (index, (slice, own_groups)) in slices.iter().zip(by_slice(slices, &groups.of_row)).enumerate() {
-            let (input, rows) = (&self.inputs[slice.input], slice.positions.len());
-            if !input.leads || input.role == Role::Withdrawn {
-                let folded = input.role != Role::Withdrawn;
-                needed.push(BooleanBuffer::collect_bool(rows, |row| folded && led[own_groups[row] as usize]));
-                continue;
-            }
-            let modes = slice.rows.column(slice.rows.num_columns() - 1).as_primitive::<Int64Type>().values();
-            let style = match input.role {
-                Role::Step(step) if Some(step) > last_delete => self.rules_of(step).map(|rules| rules.style),
-                _ => None,
+        let fetch = |(index, &(slice, groups)): (usize, &(&Slice, &[u32]))| {
+            let needed = match &self.inputs[slice.input] {
+                Input { role: Role::Withdrawn, .. } => return None,
+                Input { leads: true, .. } => BooleanBuffer::new_set(groups.len()),
+                _ => BooleanBuffer::collect_bool(groups.len(), |row| led[groups[row] as usize]),
             };
-            let inserts = |row: usize| match style {
-                Some(Style::Restoring) => true,
-                Some(Style::Overwriting | Style::Following) => {
-                    matches!(RecordMode::from_code(modes[row]), RecordMode::After | RecordMode::New)
-                }
-                Some(Style::Summing) | None => false,
-            };
-            let alone =
-                BooleanBuffer::collect_bool(rows, |row| !shared[own_groups[row] as usize] && inserts(row));
-            if self.stays_in_place(slice, alone.count_set_bits()) {
-                verdicts.newcomers[index] = alone.set_indices().map(|row| slice.positions[row]).collect();
-                needed.push(!&alone);
-            } else {
-                needed.push(BooleanBuffer::new_set(rows));
-            }
-        }
-        needed
+            let (positions, groups) =
+                (positions_where(&slice.positions, &needed), positions_where(groups, &needed));
+            let piece = |rows| Piece { slice: index as u32, input: slice.input, rows, positions, groups };
+            (needed.count_set_bits() > 0).then(|| self.fetch(slice, &needed).map(piece))
+        };
+        by_slice.par_iter().enumerate().filter_map(fetch).collect()
     }
 
-    fn rules_of(&self, step: usize) -> Option<&Rules> {
-        match &self.steps[step] {
-            Step::Rows { rules, .. } => Some(rules),
-            Step::Delete(_) => None,
-        }
-    }
-
-    fn fetch_all(&self, slices: &[Slice], groups: &Groups, needed: &[BooleanBuffer]) -> Result<Fetched> {
-        let wanted = slices.par_iter().zip(needed).filter(|(_, needed)| needed.count_set_bits() > 0);
-        let pieces = wanted.map(|(slice, needed)| self.fetch(slice, needed)).collect::<Result<Vec<_>>>()?;
-        let rows = concat_batches(&schema(&self.form.columns), &pieces)?;
-        drop(pieces);
-
+    fn join(&self, pieces: Vec<Piece>, slices: usize, keys: usize) -> Result<Fetched> {
+        let rows = concat_batches(&schema(&self.form.columns), pieces.iter().map(|piece| &piece.rows))?;
         let length = rows.num_rows();
         let (spots, group_of_row) = (Vec::with_capacity(length), Vec::with_capacity(length));
-        let mut fetched = Fetched { rows, spots, group_of_row, first_row: Vec::new(), ends: Vec::new() };
-        let mut renumbered = vec![NONE; groups.len()];
-        for (index, (slice, needed, own_groups)) in
-            izip!(slices, needed, by_slice(slices, &groups.of_row)).enumerate()
-        {
-            for row in needed.set_indices() {
-                let group = &mut renumbered[own_groups[row] as usize];
+        let mut fetched = Fetched { rows, spots, group_of_row, first_row: Vec::new(), ends: vec![0; slices] };
+        let mut renumbered = vec![NONE; keys];
+        for Piece { slice, positions, groups, .. } in pieces {
+            for (group, position) in groups.into_iter().zip(positions) {
+                let group = &mut renumbered[group as usize];
                 if *group == NONE {
                     *group = fetched.first_row.len() as u32;
                     fetched.first_row.push(fetched.spots.len() as u32);
                 }
                 fetched.group_of_row.push(*group);
-                fetched.spots.push(Spot { slice: index as u32, position: slice.positions[row] });
+                fetched.spots.push(Spot { slice, position });
             }
-            fetched.ends.push(fetched.spots.len());
+            fetched.ends[slice as usize] = fetched.spots.len();
         }
+        (1..slices).for_each(|slice| fetched.ends[slice] = fetched.ends[slice].max(fetched.ends[slice - 1]));
         Ok(fetched)
     }
 
@@ -172,7 +150,7 @@ impl Job<'_> {
                 }
                 Role::Step(step) => {
                     steps.extend(
-                        self.rules_of(step)
+                        self.rules_of(first)
                             .map(|rules| (Some(step), fold::Step::Rows { rows, rules, filled })),
                     );
                 }

@@ -74,7 +74,7 @@ pub struct Expression {
 
 impl Scope {
     pub fn new(columns: &[Column]) -> Result<Self> {
-        Ok(Self { state: super::session(), schema: Arc::new(schema(columns).try_into()?) })
+        Ok(Self { state: super::session(Default::default()), schema: Arc::new(schema(columns).try_into()?) })
     }
 
     pub fn column(&self, index: usize) -> Expression {

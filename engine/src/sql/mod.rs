@@ -18,8 +18,9 @@ use datafusion::{
     },
     error::Result as DataFusionResult,
     execution::{
-        FunctionRegistry, SessionState, SessionStateBuilder, memory_pool::FairSpillPool,
-        runtime_env::RuntimeEnvBuilder,
+        FunctionRegistry, SessionState, SessionStateBuilder,
+        memory_pool::FairSpillPool,
+        runtime_env::{RuntimeEnv, RuntimeEnvBuilder},
     },
     logical_expr::{
         Expr, LogicalPlan, LogicalPlanBuilder, expr_rewriter::NamePreserver, utils::merge_schema,
@@ -32,23 +33,22 @@ pub use scan::{Output, Piece, Scan};
 pub use text::{Text, quoted};
 use tokio::runtime::{Builder, Runtime};
 
-/// What a query may hold in memory. Past it, sorts and aggregations go to disk and joins fail.
-const MEMORY: usize = 4 << 30;
+use crate::memory::Memory;
+
 const STACK: usize = 16 << 20;
 
-/// A session with no tables.
-pub fn session() -> SessionState {
+/// A session with no tables. Past `memory`, its sorts and aggregations go to disk and its joins fail.
+pub fn session(memory: Memory) -> SessionState {
     static BASE: LazyLock<SessionState> = LazyLock::new(|| {
         let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
         config.options_mut().sql_parser.parse_float_as_decimal = true;
-        let memory = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(MEMORY)));
         let mut rules = Analyzer::new().rules;
         rules.push(Arc::new(microseconds::Microseconds));
         rules.push(Arc::new(TypeCoercion::new()));
         rules.push(Arc::new(checked::CheckedArithmetic));
         let mut state = SessionStateBuilder::new()
             .with_config(config)
-            .with_runtime_env(memory.build_arc().unwrap_or_default())
+            .with_runtime_env(pool(Memory::default()))
             .with_default_features()
             .with_analyzer_rules(rules)
             .build();
@@ -58,8 +58,16 @@ pub fn session() -> SessionState {
         state
     });
     let mut state = BASE.clone();
+    if memory != Memory::default() {
+        state = SessionStateBuilder::new_from_existing(state).with_runtime_env(pool(memory)).build();
+    }
     state.mark_start_execution();
     state
+}
+
+fn pool(memory: Memory) -> Arc<RuntimeEnv> {
+    let pool = Arc::new(FairSpillPool::new(memory.for_queries()));
+    RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc().unwrap_or_default()
 }
 
 /// Queries have threads of their own, so a large one never holds up the caller's runtime.

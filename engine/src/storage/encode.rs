@@ -1,37 +1,46 @@
-//! Turns batches into the bytes of a data file.
+//! Turns batches into the bytes of a data file, as they come.
 
-use std::collections::HashSet;
+use std::{mem, sync::Arc};
 
 use datafusion::{
-    arrow::array::{Array, ArrayRef, AsArray, RecordBatch},
+    arrow::{
+        array::{Array, ArrayRef, AsArray, RecordBatch},
+        datatypes::{Decimal128Type, Field, Schema},
+    },
     functions_aggregate::min_max::{MaxAccumulator, MinAccumulator},
     logical_expr::Accumulator,
     parquet::{
-        arrow::{ArrowWriter, arrow_writer::ArrowWriterOptions},
-        basic::{Compression, Encoding, ZstdLevel},
+        arrow::{
+            ArrowWriter,
+            arrow_writer::{
+                ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions,
+                compute_leaves,
+            },
+        },
         errors::ParquetError,
-        file::properties::{EnabledStatistics, WriterProperties},
-        schema::types::ColumnPath,
+        file::{properties::WriterProperties, writer::SerializedFileWriter},
     },
 };
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::{
     file::{DataFile, Extent, StoredColumn},
-    read::BATCH_ROWS,
+    packing::{self, SAMPLE_ROWS},
     segment::{Layout, Slot},
+    writer::Heat,
 };
 use crate::{
     error::{Error, Result},
     field::FieldType,
-    table::{Column, Hidden, batch, schema},
+    table::{Column, Hidden},
     value::Value,
 };
 
 /// Longer text would bloat the catalog, so its bounds are not kept.
 const LONGEST_BOUND: usize = 256;
-/// Text gets a dictionary if this many rows hold at most a quarter as many values.
-const SAMPLE_ROWS: usize = 1024;
+/// Parquet stores a decimal of up to so many digits as an integer, which is several times quicker.
+const NARROW_DIGITS: u8 = 18;
 
 pub struct Encoded {
     pub bytes: Vec<u8>,
@@ -39,107 +48,213 @@ pub struct Encoded {
     pub layout: Layout,
 }
 
-pub fn encode(columns: &[Column], batches: &[RecordBatch], cold: bool) -> Result<Encoded> {
-    let mut layout = Layout::new();
-    let mut stored = Vec::new();
-    for (index, column) in columns.iter().enumerate() {
-        let values = batches.iter().map(|batch| batch.column(index).clone()).collect_vec();
-        let bounds = bounds(column, &values)?;
+pub struct Encoder {
+    lanes: Vec<Lane>,
+    heat: Heat,
+}
+
+/// One column on its way into the file.
+struct Lane {
+    column: Column,
+    heat: Heat,
+    rows: usize,
+    nulls: usize,
+    extremes: Option<(MinAccumulator, MaxAccumulator)>,
+    /// Values that wait until it is known how to store them.
+    waiting: Vec<ArrayRef>,
+    writer: Option<(Field, ArrowColumnWriter)>,
+}
+
+enum Closed {
+    Constant(Option<i64>),
+    Stored {
+        field: Field,
+        field_type: FieldType,
+        chunk: Box<ArrowColumnChunk>,
+        bounds: Option<(Value, Value)>,
+    },
+}
+
+fn failed(cause: ParquetError) -> Error {
+    Error::Computation(format!("cannot encode rows: {cause}"))
+}
+
+impl Encoder {
+    pub fn new(columns: &[Column], heat: Heat) -> Result<Self> {
+        Ok(Self { lanes: columns.iter().map(|column| Lane::new(column, heat)).try_collect()?, heat })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.lanes.first().map_or(0, |lane| lane.rows)
+    }
+
+    pub fn push(&mut self, rows: &RecordBatch) -> Result<()> {
+        self.lanes.iter_mut().zip(rows.columns()).try_for_each(|(lane, values)| lane.push(values))
+    }
+
+    /// Adds the `last` rows and ends the file. Many rows are encoded on all cores.
+    pub fn finish(self, last: &[RecordBatch]) -> Result<Encoded> {
+        let ids = self.lanes.iter().map(|lane| lane.column.id.clone()).collect_vec();
         // A file needs one column to have rows at all.
-        let last_chance = stored.is_empty() && index + 1 == columns.len();
-        let slot = match (Hidden::of(&column.id), &bounds) {
-            (Some(_), Some((Value::Number(low, _), Value::Number(high, _))))
-                if low == high && !last_chance =>
-            {
-                Slot::Constant { is: Some(*low as i64) }
-            }
-            (Some(_), Some((_, Value::Null))) if !last_chance => Slot::Constant { is: None },
-            _ => {
-                stored.push((column.clone(), values, bounds));
-                Slot::Stored(stored.len() - 1)
-            }
+        let all_hidden = ids.iter().all(|id| Hidden::of(id).is_some());
+        let close = |(index, mut lane): (usize, Lane)| {
+            lane.waiting.extend(last.iter().map(|rows| Arc::clone(rows.column(index))));
+            last.iter().try_for_each(|rows| lane.count(rows.column(index)))?;
+            lane.close(all_hidden && index == 0)
         };
-        layout.insert(column.id.clone(), slot);
-    }
+        let closed: Vec<Closed> = if last.iter().map(RecordBatch::num_rows).sum::<usize>() > SAMPLE_ROWS {
+            self.lanes.into_par_iter().enumerate().map(close).collect::<Result<_>>()?
+        } else {
+            self.lanes.into_iter().enumerate().map(close).try_collect()?
+        };
 
-    let schema = schema(&stored.iter().map(|(column, ..)| column.clone()).collect_vec());
-    let properties = properties(stored.iter().map(|(column, values, _)| (column, values.as_slice())), cold);
+        let (mut layout, mut fields, mut chunks, mut stored) =
+            (Layout::new(), Vec::new(), Vec::new(), Vec::new());
+        for (id, lane) in ids.into_iter().zip(closed) {
+            match lane {
+                Closed::Constant(is) => layout.insert(id, Slot::Constant { is }),
+                Closed::Stored { field, field_type, chunk, bounds } => {
+                    fields.push(field);
+                    chunks.push(chunk);
+                    stored.push((field_type, bounds));
+                    layout.insert(id, Slot::Stored(stored.len() - 1))
+                }
+            };
+        }
+        let size: i64 = chunks.iter().map(|chunk| chunk.close().metadata.compressed_size() + 256).sum();
+        let mut bytes = Vec::with_capacity(size as usize);
+        let assemble = || {
+            let (mut writer, _) = parquet_writer(&mut bytes, fields, WriterProperties::new())?;
+            let mut group = writer.next_row_group()?;
+            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+            let group = group.close()?;
+            writer.close().map(|_| group)
+        };
+        let group = assemble().map_err(failed)?;
+
+        let columns = group.columns().iter().zip(stored).map(|(chunk, (field_type, bounds))| {
+            let (start, length) = chunk.byte_range();
+            StoredColumn { field_type, extent: Extent::of(&bytes, start, length), bounds }
+        });
+        let columns = columns.collect_vec();
+        let end = columns.last().map_or(0, |column| column.extent.0 + column.extent.1);
+        let file = DataFile {
+            rows: group.num_rows() as u32,
+            cold: self.heat == Heat::Cold,
+            unpacked: group.total_byte_size() as u64,
+            columns,
+            footer: Extent::of(&bytes, end, bytes.len() as u64 - end),
+            ..DataFile::default()
+        };
+        Ok(Encoded { bytes, file, layout })
+    }
+}
+
+fn parquet_writer<W: std::io::Write + Send>(
+    sink: W,
+    fields: Vec<Field>,
+    properties: WriterProperties,
+) -> Result<(SerializedFileWriter<W>, ArrowRowGroupWriterFactory), ParquetError> {
     let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-    let failed = |cause: ParquetError| Error::Computation(format!("cannot encode rows: {cause}"));
-    let mut bytes =
-        Vec::with_capacity(batches.iter().map(RecordBatch::num_rows).sum::<usize>() * stored.len() * 6);
-    let mut writer =
-        ArrowWriter::try_new_with_options(&mut bytes, schema.clone(), options).map_err(failed)?;
-    for (index, rows) in batches.iter().enumerate() {
-        let arrays = stored.iter().map(|(_, values, _)| values[index].clone()).collect();
-        writer.write(&batch(&schema, arrays, rows.num_rows())?).map_err(failed)?;
-    }
-    let metadata = writer.close().map_err(failed)?;
-
-    let chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
-    let columns = chunks.zip(stored).map(|(chunk, (column, _, bounds))| {
-        let (start, length) = chunk.byte_range();
-        StoredColumn { field_type: column.field_type(), extent: Extent::of(&bytes, start, length), bounds }
-    });
-    let columns = columns.collect_vec();
-    let end = columns.last().map_or(0, |column| column.extent.0 + column.extent.1);
-    let footer = Extent::of(&bytes, end, bytes.len() as u64 - end);
-    let rows = metadata.file_metadata().num_rows() as u32;
-    let file = DataFile { name: String::new(), path: Default::default(), rows, cold, columns, footer };
-    Ok(Encoded { bytes, file, layout })
+    ArrowWriter::try_new_with_options(sink, Arc::new(Schema::new(fields)), options)?.into_serialized_writer()
 }
 
-/// Parquet's defaults try a dictionary and take statistics on every column, which doubles the time.
-fn properties<'a>(
-    columns: impl Iterator<Item = (&'a Column, &'a [ArrayRef])>,
-    cold: bool,
-) -> WriterProperties {
-    let mut properties = WriterProperties::builder()
-        .set_max_row_group_row_count(None)
-        .set_write_batch_size(BATCH_ROWS)
-        .set_statistics_enabled(EnabledStatistics::None)
-        .set_offset_index_disabled(true)
-        .set_dictionary_enabled(false);
-    for (column, values) in columns {
-        let path = ColumnPath::from(column.name.as_str());
-        properties = match column.field_type() {
-            _ if cold => properties.set_compression(Compression::ZSTD(ZstdLevel::default())),
-            FieldType::Text if repeats(values) => properties.set_column_dictionary_enabled(path, true),
-            FieldType::Text | FieldType::Decimal { precision: 19.., .. } => {
-                properties.set_column_compression(path, Compression::LZ4_RAW)
+impl Lane {
+    fn new(column: &Column, heat: Heat) -> Result<Self> {
+        let data_type = column.field_type().arrow();
+        let extremes =
+            || Ok::<_, Error>((MinAccumulator::try_new(&data_type)?, MaxAccumulator::try_new(&data_type)?));
+        let extremes = column.prunes.then(extremes).transpose()?;
+        Ok(Self {
+            column: column.clone(),
+            heat,
+            rows: 0,
+            nulls: 0,
+            extremes,
+            waiting: Vec::new(),
+            writer: None,
+        })
+    }
+
+    fn count(&mut self, values: &ArrayRef) -> Result<()> {
+        (self.rows, self.nulls) = (self.rows + values.len(), self.nulls + values.null_count());
+        if let Some((lowest, highest)) = &mut self.extremes {
+            lowest.update_batch(std::slice::from_ref(values))?;
+            highest.update_batch(std::slice::from_ref(values))?;
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, values: &ArrayRef) -> Result<()> {
+        self.count(values)?;
+        self.waiting.push(Arc::clone(values));
+        // These may turn out to be constant, or to fit a narrower type.
+        let waits_to_end = Hidden::of(&self.column.id).is_some() || self.narrowed().is_some();
+        if self.rows >= SAMPLE_ROWS && !waits_to_end {
+            self.encode(self.column.field_type(), None).map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    fn narrowed(&self) -> Option<FieldType> {
+        match self.column.field_type() {
+            FieldType::Decimal { precision, scale }
+                if precision > NARROW_DIGITS && scale <= NARROW_DIGITS =>
+            {
+                Some(FieldType::Decimal { precision: NARROW_DIGITS, scale })
             }
-            FieldType::Float | FieldType::Bool => properties,
-            _ => properties.set_column_encoding(path, Encoding::DELTA_BINARY_PACKED),
+            _ => None,
+        }
+    }
+
+    /// Encodes what waits. `rows` is the length of the whole column, if that is known.
+    fn encode(&mut self, field_type: FieldType, rows: Option<usize>) -> Result<(), ParquetError> {
+        let (field, writer) = match &mut self.writer {
+            Some(started) => started,
+            None => {
+                let field = Field::new(&self.column.name, field_type.arrow(), true);
+                let properties = packing::properties(field_type, self.heat, &self.waiting, rows);
+                let (_, factory) = parquet_writer(std::io::sink(), vec![field.clone()], properties)?;
+                self.writer.insert((field, factory.create_column_writers(0)?.swap_remove(0)))
+            }
         };
+        for mut values in mem::take(&mut self.waiting) {
+            if let Some(decimals) = values.as_primitive_opt::<Decimal128Type>() {
+                values = Arc::new(decimals.clone().with_data_type(field_type.arrow()));
+            }
+            compute_leaves(field, &values)?.iter().try_for_each(|leaf| writer.write(leaf))?;
+        }
+        Ok(())
     }
-    properties.build()
-}
 
-/// Whether a text column has few values, going by rows from all over it.
-fn repeats(column: &[ArrayRef]) -> bool {
-    let rows: usize = column.iter().map(|values| values.len()).sum();
-    let step = rows.div_ceil(SAMPLE_ROWS).max(1);
-    let sample = column
-        .iter()
-        .flat_map(|values| (0..values.len()).step_by(step).map(|row| values.as_string_view().value(row)));
-    sample.collect::<HashSet<_>>().len() * 4 <= rows / step
-}
+    fn close(mut self, must_store: bool) -> Result<Closed> {
+        let extremes = self.extremes.as_mut().map(|(lowest, highest)| {
+            Ok::<_, Error>((Value::try_from(lowest.evaluate()?)?, Value::try_from(highest.evaluate()?)?))
+        });
+        let extremes = extremes.transpose()?;
+        let is_narrow = |value: &Value| match value {
+            Value::Number(digits, _) => digits.unsigned_abs() < 10_u128.pow(NARROW_DIGITS.into()),
+            _ => true,
+        };
+        let fits = extremes.as_ref().is_some_and(|(lowest, highest)| is_narrow(lowest) && is_narrow(highest));
+        let field_type = self.narrowed().filter(|_| fits).unwrap_or(self.column.field_type());
 
-fn bounds(column: &Column, values: &[ArrayRef]) -> Result<Option<(Value, Value)>> {
-    if values.iter().all(|values| values.null_count() == values.len()) {
-        return Ok(Some((Value::Null, Value::Null)));
+        let too_long = |value: &Value| matches!(value, Value::Text(text) if text.len() > LONGEST_BOUND);
+        let bounds = match extremes {
+            _ if self.nulls == self.rows => Some((Value::Null, Value::Null)),
+            Some((_, highest)) if self.nulls > 0 => Some((Value::Null, highest)),
+            extremes => extremes,
+        };
+        let bounds = bounds.filter(|(lowest, highest)| !too_long(lowest) && !too_long(highest));
+        match bounds.as_ref().filter(|_| Hidden::of(&self.column.id).is_some() && !must_store) {
+            Some((Value::Number(low, _), Value::Number(high, _))) if low == high => {
+                return Ok(Closed::Constant(Some(*low as i64)));
+            }
+            Some((_, Value::Null)) => return Ok(Closed::Constant(None)),
+            _ => {}
+        }
+        self.encode(field_type, Some(self.rows)).map_err(failed)?;
+        let Some((field, writer)) = self.writer else { unreachable!("`encode` has started it") };
+        Ok(Closed::Stored { field, field_type, chunk: Box::new(writer.close().map_err(failed)?), bounds })
     }
-    if !column.prunes {
-        return Ok(None);
-    }
-    let extreme = |accumulator: &mut dyn Accumulator| {
-        values.iter().try_for_each(|values| accumulator.update_batch(std::slice::from_ref(values)))?;
-        Value::try_from(accumulator.evaluate()?)
-    };
-    let data_type = column.field_type().arrow();
-    let highest = extreme(&mut MaxAccumulator::try_new(&data_type)?)?;
-    let has_null = values.iter().any(|values| values.null_count() > 0);
-    let lowest = if has_null { Value::Null } else { extreme(&mut MinAccumulator::try_new(&data_type)?)? };
-    let too_long = |value: &Value| matches!(value, Value::Text(text) if text.len() > LONGEST_BOUND);
-    Ok((!too_long(&lowest) && !too_long(&highest)).then_some((lowest, highest)))
 }

@@ -1,8 +1,14 @@
 //! What the catalog knows of a data file.
 
-use std::{fs::File, os::unix::fs::FileExt, path::PathBuf};
+use std::{
+    fs::File,
+    io::{Read, Seek, SeekFrom},
+    path::PathBuf,
+    sync::OnceLock,
+};
 
 use bytes::Bytes;
+use datafusion::parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
@@ -13,7 +19,7 @@ use crate::{
 };
 
 /// A Parquet file of one row group.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DataFile {
     /// Its name in the data folder.
     #[serde(skip)]
@@ -23,9 +29,15 @@ pub struct DataFile {
     pub rows: u32,
     /// Whether it belongs to an archive.
     pub cold: bool,
+    /// The bytes of its pages before compression; 0 if that was not recorded.
+    #[serde(default)]
+    pub unpacked: u64,
     pub columns: Vec<StoredColumn>,
     /// Everything after the last column.
     pub footer: Extent,
+    /// The footer, once it has been read.
+    #[serde(skip)]
+    pub metadata: OnceLock<ArrowReaderMetadata>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -38,7 +50,7 @@ pub struct StoredColumn {
 }
 
 /// Where some bytes of a file start, how many they are, and their checksum.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Extent(pub u64, pub u64, u64);
 
 impl Extent {
@@ -73,9 +85,12 @@ impl DataFile {
     }
 
     /// Every byte that is read is checked, so damage never shows as wrong rows.
-    pub fn read(&self, file: &File, Extent(start, length, expected): Extent) -> Result<Bytes> {
-        let mut bytes = vec![0; length as usize];
-        file.read_exact_at(&mut bytes, start).map_err(Error::io("read", &self.path))?;
+    pub fn read(&self, mut file: &File, Extent(start, length, expected): Extent) -> Result<Bytes> {
+        // Reading to the end of a vector spares filling it with zeros first.
+        let mut bytes = Vec::with_capacity(length as usize);
+        (file.seek(SeekFrom::Start(start)))
+            .and_then(|_| file.take(length).read_to_end(&mut bytes))
+            .map_err(Error::io("read", &self.path))?;
         if checksum(&bytes) != expected {
             return Err(self.damaged("its checksum is wrong"));
         }

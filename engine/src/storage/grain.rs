@@ -21,6 +21,11 @@ impl Grain {
         (self.file_rows / parts).max(1)
     }
 
+    /// A number of changes to wait for, which small files cut short.
+    pub(crate) fn patience(self, changes: u32) -> u32 {
+        changes.min(1 + self.file_rows as u32)
+    }
+
     /// Whether reading all of a segment's file costs next to nothing.
     pub(crate) fn is_small(self, segment: &Segment) -> bool {
         segment.file.rows as usize <= self.fraction(16)

@@ -1,5 +1,7 @@
 //! Gives the partitions of a store files of their own.
 
+use std::ops::Range;
+
 use datafusion::arrow::{
     array::{ArrayRef, RecordBatch},
     compute::partition,
@@ -55,17 +57,17 @@ impl Writer<'_> {
             ((true, a), (true, b)) => Ok((true, a.start..b.end)),
             apart => Err(apart),
         });
-        let mut written = Vec::new();
-        for (_, run) in files {
-            let length = run.len().div_ceil((run.len() / self.grain().file_rows).max(1));
-            for start in run.clone().step_by(length) {
-                written.extend(self.write(
-                    columns,
-                    &[rows.slice(start, length.min(run.end - start))],
-                    heat,
-                )?);
-            }
-        }
-        Ok(written)
+        let write = |(_, run): (bool, Range<usize>)| {
+            self.write_files(columns, &rows.slice(run.start, run.len()), heat)
+        };
+        files.map(write).flatten_ok().collect()
+    }
+
+    /// Writes rows in their order, to as many files as they fill.
+    pub fn write_files(&self, columns: &[Column], rows: &RecordBatch, heat: Heat) -> Result<Vec<Segment>> {
+        let total = rows.num_rows();
+        let length = total.div_ceil((total / self.grain().file_rows).max(1)).max(1);
+        let write = |start: usize| self.write(columns, &[rows.slice(start, length.min(total - start))], heat);
+        (0..total).step_by(length).map(write).flatten_ok().collect()
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::{Buf, Bytes};
 use datafusion::{
     arrow::{
-        array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, new_null_array},
+        array::{ArrayRef, AsArray, Int64Array, RecordBatch, new_null_array},
         datatypes::{Field, Schema},
     },
     parquet::{
@@ -25,10 +25,14 @@ use datafusion::{
 };
 use itertools::Itertools;
 
-use super::segment::{Segment, Slot};
+use super::{
+    file::DataFile,
+    positions::runs,
+    segment::{Segment, Slot},
+};
 use crate::{
     error::{Error, Result},
-    fit::fit,
+    fit::widen,
     table::{Column, batch, schema},
 };
 
@@ -59,12 +63,7 @@ impl Segment {
                     Slot::Constant { is: Some(value) } => Arc::new(Int64Array::from_value(value, rows)),
                     Slot::Stored(index) => {
                         let decoded = decoded.as_ref().ok_or_else(|| file.damaged("it has too few rows"))?;
-                        let values = decoded.column(wanted.partition_point(|&other| other < index));
-                        if *values.data_type() == field_type.arrow() {
-                            Arc::clone(values)
-                        } else {
-                            fit(values, field_type)?
-                        }
+                        widen(decoded.column(wanted.partition_point(|&other| other < index)), field_type)?
                     }
                 })
             };
@@ -74,8 +73,9 @@ impl Segment {
 
     /// Its rows as one batch.
     pub fn read_all(&self, columns: &[Column]) -> Result<RecordBatch> {
+        let span = self.rows.min().zip(self.rows.max()).map_or(0, |(first, last)| u64::from(last - first));
         match self.read(columns, (self.len() as usize).max(1))?.next().transpose()? {
-            Some(rows) if self.is_most_of_file() => Ok(rows),
+            Some(rows) if self.len() * 2 >= span => Ok(rows),
             Some(rows) => shed(&rows),
             None => Ok(RecordBatch::new_empty(schema(columns))),
         }
@@ -87,19 +87,14 @@ impl Segment {
         if wanted.is_empty() || self.is_empty() {
             return Ok(None);
         }
-        let extents = wanted.iter().map(|&index| file.columns[index].extent).chain([file.footer]);
+        let extents = wanted.iter().map(|&index| file.columns[index].extent);
+        let extents = extents.chain(file.metadata.get().is_none().then_some(file.footer));
         let pieces =
             extents.map(|extent| Ok::<_, Error>((extent.0, file.read(&handle, extent)?))).try_collect()?;
         let fetched = Fetched { pieces, length: file.bytes() };
 
         let build = || {
-            let metadata = ParquetMetaDataReader::new().parse_and_finish(&fetched)?;
-            let names = metadata.file_metadata().schema_descr().columns().iter().map(|column| column.name());
-            let fields = names
-                .zip(&file.columns)
-                .map(|(name, column)| Field::new(name, column.field_type.arrow(), true));
-            let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect_vec())));
-            let metadata = ArrowReaderMetadata::try_new(Arc::new(metadata), options)?;
+            let metadata = fetched.metadata(file)?;
             let projection = ProjectionMask::leaves(metadata.parquet_schema(), wanted.iter().copied());
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, metadata)
                 .with_projection(projection)
@@ -113,9 +108,7 @@ impl Segment {
     }
 
     fn row_selection(&self) -> Option<RowSelection> {
-        let mut rows = self.rows.iter();
-        let runs = std::iter::from_fn(|| rows.next_range())
-            .map(|run| *run.start() as usize..*run.end() as usize + 1);
+        let runs = runs(&self.rows).map(|run| run.start as usize..run.end as usize);
         (self.len() < u64::from(self.file.rows))
             .then(|| RowSelection::from_consecutive_ranges(runs, self.file.rows as usize))
     }
@@ -137,6 +130,19 @@ struct Fetched {
 }
 
 impl Fetched {
+    fn metadata(&self, file: &DataFile) -> Result<ArrowReaderMetadata, ParquetError> {
+        if let Some(known) = file.metadata.get() {
+            return Ok(known.clone());
+        }
+        let metadata = ParquetMetaDataReader::new().parse_and_finish(self)?;
+        let names = metadata.file_metadata().schema_descr().columns().iter().map(|column| column.name());
+        let fields =
+            names.zip(&file.columns).map(|(name, column)| Field::new(name, column.field_type.arrow(), true));
+        let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect_vec())));
+        let metadata = ArrowReaderMetadata::try_new(Arc::new(metadata), options)?;
+        Ok(file.metadata.get_or_init(|| metadata).clone())
+    }
+
     fn from(&self, start: u64, at_least: usize) -> Result<Bytes, ParquetError> {
         let index = self.pieces.partition_point(|(offset, _)| *offset <= start).checked_sub(1);
         let inside = index.map(|index| &self.pieces[index]).and_then(|(offset, bytes)| {

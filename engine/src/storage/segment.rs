@@ -6,7 +6,10 @@ use datafusion::arrow::buffer::BooleanBuffer;
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 
-use super::file::DataFile;
+use super::{
+    file::DataFile,
+    positions::{bitmap, positions, positions_where},
+};
 use crate::{
     error::Result,
     mode::RecordMode,
@@ -51,11 +54,6 @@ pub fn count(segments: &[Segment]) -> u64 {
     segments.iter().map(Segment::len).sum()
 }
 
-/// The `positions` whose bit in `mask` is set. Takes as many positions as the mask is long.
-pub fn positions_where(positions: &mut impl Iterator<Item = u32>, mask: &BooleanBuffer) -> Vec<u32> {
-    mask.iter().zip(positions).filter_map(|(taken, position)| taken.then_some(position)).collect()
-}
-
 impl Segment {
     pub fn len(&self) -> u64 {
         self.rows.len()
@@ -71,6 +69,23 @@ impl Segment {
 
     pub fn with_rows(&self, rows: RoaringBitmap) -> Self {
         Self { file: Arc::clone(&self.file), rows, layout: Arc::clone(&self.layout) }
+    }
+
+    /// Those of its rows whose bit in `mask` is set.
+    pub fn filter(&self, mask: &BooleanBuffer) -> Self {
+        self.with_rows(bitmap(positions_where(&positions(&self.rows), mask)))
+    }
+
+    /// With all rows of its file, live or not.
+    pub fn whole(&self) -> Self {
+        let mut rows = RoaringBitmap::new();
+        rows.insert_range(0..self.file.rows);
+        self.with_rows(rows)
+    }
+
+    /// About how many bytes one of its rows takes in memory.
+    pub fn row_bytes(&self) -> usize {
+        self.layout.len() * size_of::<u128>() + (self.file.unpacked / u64::from(self.file.rows)) as usize
     }
 
     pub fn with(mut self, hidden: Hidden, value: i64) -> Self {
@@ -143,10 +158,7 @@ impl Segment {
         Ok(match self.reach(selection, &columns) {
             Reach::None => RoaringBitmap::new(),
             Reach::All => self.rows.clone(),
-            Reach::Some => {
-                let mask = selection.mask(&columns, &self.read_all(&columns)?, None)?;
-                positions_where(&mut self.rows.iter(), &mask).into_iter().collect()
-            }
+            Reach::Some => self.filter(&selection.mask(&columns, &self.read_all(&columns)?, None)?).rows,
         })
     }
 }

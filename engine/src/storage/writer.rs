@@ -8,9 +8,7 @@ use std::{
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
-        mpsc::{SyncSender, sync_channel},
     },
-    thread::{self, JoinHandle},
 };
 
 use datafusion::arrow::array::RecordBatch;
@@ -18,19 +16,18 @@ use parking_lot::Mutex;
 use roaring::RoaringBitmap;
 
 use super::{
-    encode::{Encoded, encode},
+    encode::{Encoded, Encoder},
     folder::Folder,
     grain::Grain,
     segment::Segment,
+    sync::Syncer,
 };
 use crate::{
     error::{Error, Result},
-    fail_point::{FailPoint, FailPoints},
+    fail_point::FailPoint,
+    memory::Memory,
     table::Column,
 };
-
-/// Open files that may wait for their sync.
-const UNSYNCED_FILES: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Heat {
@@ -43,37 +40,14 @@ pub enum Heat {
 pub struct Writer<'a> {
     folder: &'a Folder,
     cancel: &'a AtomicBool,
+    pub memory: Memory,
     written: Mutex<Vec<String>>,
     syncer: Mutex<Option<Syncer>>,
 }
 
-/// A thread that waits for the disk, so that the cores go on encoding.
-struct Syncer {
-    files: SyncSender<(File, PathBuf)>,
-    thread: JoinHandle<Result<()>>,
-}
-
-impl Syncer {
-    fn start(fail_points: FailPoints) -> Self {
-        let (files, queue) = sync_channel::<(File, PathBuf)>(UNSYNCED_FILES);
-        let sync = move |(file, path): (File, PathBuf)| {
-            (fail_points.pass(FailPoint::BeforeFileSync))
-                .and_then(|()| file.sync_data())
-                .and_then(|()| fail_points.pass(FailPoint::AfterFileSync))
-                .map_err(Error::io("write", path))
-        };
-        Self { files, thread: thread::spawn(move || queue.into_iter().try_for_each(sync)) }
-    }
-
-    fn finish(self) -> Result<()> {
-        drop(self.files);
-        self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    }
-}
-
 impl<'a> Writer<'a> {
-    pub fn new(folder: &'a Folder, cancel: &'a AtomicBool) -> Self {
-        Self { folder, cancel, written: Mutex::default(), syncer: Mutex::default() }
+    pub fn new(folder: &'a Folder, cancel: &'a AtomicBool, memory: Memory) -> Self {
+        Self { folder, cancel, memory, written: Mutex::default(), syncer: Mutex::default() }
     }
 
     pub fn grain(&self) -> Grain {
@@ -93,11 +67,16 @@ impl<'a> Writer<'a> {
 
     /// Writes `batches`, which hold `columns`, as one file. Gives `None` if they have no row.
     pub fn write(&self, columns: &[Column], batches: &[RecordBatch], heat: Heat) -> Result<Option<Segment>> {
+        self.finish(Encoder::new(columns, heat)?, batches)
+    }
+
+    /// As [`Self::write`], for a file whose first rows `encoder` has already.
+    pub fn finish(&self, encoder: Encoder, last: &[RecordBatch]) -> Result<Option<Segment>> {
         self.proceed()?;
-        if batches.iter().all(|batch| batch.num_rows() == 0) {
+        if encoder.rows() == 0 && last.iter().all(|batch| batch.num_rows() == 0) {
             return Ok(None);
         }
-        let Encoded { bytes, mut file, layout } = encode(columns, batches, heat == Heat::Cold)?;
+        let Encoded { bytes, mut file, layout } = encoder.finish(last)?;
         file.name = self.folder.new_name();
         file.path = self.folder.data().join(&file.name);
 
@@ -106,13 +85,11 @@ impl<'a> Writer<'a> {
         (self.folder.fail_points.pass(FailPoint::WriteFile))
             .and_then(|()| handle.write_all(&bytes))
             .map_err(Error::io("write", &file.path))?;
-        let start = || Syncer::start(self.folder.fail_points.clone());
-        // A syncer that takes no more has failed, which `seal` reports.
-        let _ = self.syncer.lock().get_or_insert_with(start).files.send((handle, file.path.clone()));
-
-        let mut rows = RoaringBitmap::new();
-        rows.insert_range(0..file.rows);
-        Ok(Some(Segment { file: Arc::new(file), rows, layout: Arc::new(layout) }))
+        let start = || Syncer::new(self.folder.fail_points.clone());
+        self.syncer.lock().get_or_insert_with(start).add(handle, file.path.clone());
+        Ok(Some(
+            Segment { file: Arc::new(file), rows: RoaringBitmap::new(), layout: Arc::new(layout) }.whole(),
+        ))
     }
 
     /// Makes the files named in `keep` durable, and gives up removing them.

@@ -5,6 +5,7 @@ pub mod base;
 mod compact;
 mod parts;
 pub mod staging;
+mod tangle;
 
 use std::sync::Arc;
 
@@ -39,6 +40,7 @@ pub fn catch_up(draft: &Draft<'_>, store: &mut Object) -> Result<Option<Changes>
     }
     let before = store.head.active;
     let active = compact(&store.table, reconciled.active, Urgency::Amortised, &draft.writer)?;
+    let active = tangle::untangle(&store.table, active, &mut store.ledger.head.tangled_for, &draft.writer)?;
     store.head.active = draft.set(active);
     if store.table.logs() && changes != Changes::default() {
         let entry = LogEntry { images: draft.set(reconciled.images), before, after: store.head.active };

@@ -29,7 +29,7 @@ impl Model {
         host: &dyn Host,
     ) -> (Self, Vec<Problem>) {
         let mut problems = Vec::new();
-        let mut model = Self::default();
+        let mut model = Self { memory: definitions.memory, ..Self::default() };
         tables::build(definitions, &mut model, &mut problems);
 
         // A view's columns are known once it is planned, which may need other views.

@@ -195,7 +195,7 @@ impl<'a> Blocks<'a> {
         self.skip(preamble)?;
         let reading = self.reading;
         let left = reading.input.likely_bytes().saturating_sub(self.offset) as usize;
-        let share = (left / workers::count()).clamp(reading.block_bytes, STRETCH_BYTES);
+        let share = (left / workers::count(&reading.pass)).clamp(reading.block_bytes, STRETCH_BYTES);
         let (blocks, mut stop) = (&mut self, false);
         let stretches = std::iter::from_fn(move || {
             let (mut stretch, mut bytes, mut lines) = (Vec::new(), 0, 0);

@@ -14,8 +14,8 @@ use crate::sources::rows::{Pass, Rows, Tally};
 /// Each worker holds a stretch in memory, and more than this would only wait for the file.
 const MAX_WORKERS: usize = 16;
 
-pub fn count() -> usize {
-    rayon::current_num_threads().min(MAX_WORKERS)
+pub fn count(pass: &Pass<'_>) -> usize {
+    pass.intake.map_or(1, |intake| intake.memory().lanes().min(MAX_WORKERS))
 }
 
 /// Has `read` put each part into rows of its own. The tally, or the error, is the one that reading
@@ -39,7 +39,8 @@ pub fn read<P>(
     };
     // Threads of their own, since they wait for the lock and the disk, which rayon's should not.
     let mut outcomes = thread::scope(|scope| {
-        let others: Vec<_> = (1..if side_by_side { count() } else { 1 }).map(|_| scope.spawn(work)).collect();
+        let others: Vec<_> =
+            (1..if side_by_side { count(pass) } else { 1 }).map(|_| scope.spawn(work)).collect();
         let mut outcomes = work();
         outcomes
             .extend(others.into_iter().flat_map(|other| other.join().unwrap_or_else(|e| resume_unwind(e))));

@@ -1,0 +1,139 @@
+//! Adds up rows by key as they stream by, ahead of a fold. Where rows only add exact numbers, the
+//! fold of their subtotals is the fold of the rows.
+
+use std::sync::Arc;
+
+use datafusion::{
+    arrow::{
+        array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, new_null_array},
+        buffer::BooleanBuffer,
+        compute::filter_record_batch,
+        datatypes::{ArrowPrimitiveType, Decimal128Type, Int64Type},
+    },
+    logical_expr::EmitTo,
+    physical_plan::aggregates::{
+        group_values::{GroupValues, new_group_values},
+        order::GroupOrdering,
+    },
+};
+use itertools::{Itertools, izip};
+
+use super::{Form, Rules, Style, cells::exact_column};
+use crate::{
+    definition::UpdateRule,
+    error::Result,
+    field::FieldType,
+    mode::RecordMode,
+    storage::BATCH_ROWS,
+    table::{batch, schema},
+};
+
+pub struct Subtotals<'a> {
+    form: &'a Form<'a>,
+    keys: Box<dyn GroupValues>,
+    /// The group of each row of the last batch.
+    groups: Vec<usize>,
+    counts: Vec<i128>,
+    /// By column of the form.
+    sums: Vec<(usize, Vec<i128>)>,
+}
+
+impl<'a> Subtotals<'a> {
+    /// Whether `rules` sum each of the form's `columns` exactly. Floats depend on the order of their rows.
+    pub fn can_sum(form: &Form<'_>, rules: &Rules, mut columns: impl Iterator<Item = usize>) -> bool {
+        rules.style == Style::Summing
+            && !form.table.unique
+            && columns.all(|column| {
+                let column = &form.columns[column];
+                rules.rule(&column.id) == UpdateRule::Sum
+                    && matches!(column.field_type(), FieldType::Int | FieldType::Decimal { .. })
+            })
+    }
+
+    pub fn new(form: &'a Form<'a>, summed: impl Iterator<Item = usize>) -> Result<Self> {
+        let keys = new_group_values(schema(form.key()), &GroupOrdering::None)?;
+        let sums = summed.map(|column| (column, Vec::new())).collect();
+        Ok(Self { form, keys, groups: Vec::new(), counts: Vec::new(), sums })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.keys.size() + (1 + self.sums.len()) * self.counts.capacity() * size_of::<i128>()
+    }
+
+    /// `rows` has the columns of the form. X and R rows are subtracted.
+    pub fn add(&mut self, rows: &RecordBatch) -> Result<()> {
+        let mut starts = (0..rows.num_rows()).step_by(BATCH_ROWS);
+        starts
+            .try_for_each(|start| self.add_batch(&rows.slice(start, BATCH_ROWS.min(rows.num_rows() - start))))
+    }
+
+    fn add_batch(&mut self, rows: &RecordBatch) -> Result<()> {
+        let (form, keys) = (self.form, &rows.columns()[..self.form.keys]);
+        self.keys.intern(keys, &mut self.groups)?;
+        let modes = rows.column(form.mode()).as_primitive::<Int64Type>().values();
+        let negated = modes.iter().map(|&mode| RecordMode::from_code(mode).retracts()).collect_vec();
+        let sums = self.sums.iter_mut().map(|(column, totals)| (*column, totals));
+        for (column, totals) in sums.chain([(form.count(), &mut self.counts)]) {
+            totals.resize(self.keys.len(), 0);
+            let added = match form.columns[column].field_type() {
+                FieldType::Int => add::<Int64Type>(totals, &self.groups, rows.column(column), &negated),
+                _ => add::<Decimal128Type>(totals, &self.groups, rows.column(column), &negated),
+            };
+            added.map_err(|row| form.overflow(column, keys, row))?;
+        }
+        Ok(())
+    }
+
+    /// Takes out one additive row for each key, in the order in which the keys came, with the columns
+    /// of the form. A key whose rows have cancelled out has one only `with_zeros`.
+    pub fn drain(&mut self, with_zeros: bool) -> Result<RecordBatch> {
+        let (form, rows) = (self.form, self.counts.len());
+        if rows == 0 {
+            return Ok(RecordBatch::new_empty(schema(&form.columns)));
+        }
+        let fresh = Self::new(form, self.sums.iter().map(|(column, _)| *column))?;
+        let Self { mut keys, counts, mut sums, .. } = std::mem::replace(self, fresh);
+        sums.push((form.count(), counts));
+        let kept = BooleanBuffer::collect_bool(rows, |row| {
+            with_zeros || sums.iter().any(|(_, sums)| sums[row] != 0)
+        });
+
+        let mut columns = keys.emit(EmitTo::All)?;
+        drop(keys);
+        for column in form.keys..form.columns.len() {
+            let field_type = form.columns[column].field_type();
+            let values = match sums.iter_mut().find(|(summed, _)| *summed == column) {
+                Some((_, totals)) => exact_column(std::mem::take(totals), None, field_type)
+                    .map_err(|row| form.overflow(column, &columns, row))?,
+                None if column == form.mode() => {
+                    Arc::new(Int64Array::from_value(RecordMode::Additive as i64, rows))
+                }
+                None if column == form.owner() => Arc::new(Int64Array::from_value(0, rows)),
+                None => new_null_array(&field_type.arrow(), rows),
+            };
+            columns.push(values);
+        }
+        Ok(filter_record_batch(
+            &batch(&schema(&form.columns), columns, rows)?,
+            &BooleanArray::new(kept, None),
+        )?)
+    }
+}
+
+/// Fails with the row at which a total overflows.
+fn add<T: ArrowPrimitiveType<Native: Into<i128>>>(
+    totals: &mut [i128],
+    groups: &[usize],
+    values: &ArrayRef,
+    negated: &[bool],
+) -> Result<(), usize> {
+    let values = values.as_primitive::<T>();
+    let nulls = values.nulls().filter(|nulls| nulls.null_count() > 0);
+    for (row, (&group, &value, &negated)) in izip!(groups, values.values(), negated).enumerate() {
+        if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
+            let value: i128 = value.into();
+            totals[group] = totals[group].checked_add(if negated { -value } else { value }).ok_or(row)?;
+        }
+    }
+    Ok(())
+}
