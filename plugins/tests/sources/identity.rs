@@ -236,6 +236,14 @@ fn a_file_that_was_renamed_and_has_grown_needs_a_decision() {
 }
 
 #[test]
+fn a_longer_copy_of_a_file_that_is_still_there_needs_a_decision() {
+    let rows = |count| format!("k,v\n{}", (0..count).map(|row| format!("k{row},1\n")).collect::<String>());
+    let mut inbox = inbox("delta: additive");
+    inbox.put("1.csv", rows(10)).load();
+    inbox.put("2.csv", rows(12)).refuses(&["2.csv starts with all that inbox/1.csv had", "its old rows"]);
+}
+
+#[test]
 fn content_that_comes_back_needs_a_decision_where_rows_add_up() {
     for (between, last) in [("k,v\n", "k,v\na,1\nb,2\n"), ("k,v\nz,9\n", "k,v\na,1\n")] {
         let returned = |settings| {

@@ -21,6 +21,8 @@ const FILE: &str = "file:";
 const SEEN: &str = "seen:";
 /// Followed by a scope and a hash: the name that had this content before it got another, and its [`Known`].
 const WAS: &str = "was:";
+/// A new file may start with all of a shorter one that is still there by chance, but not with so many rows.
+const TELLING_ROWS: u64 = 10;
 
 /// A file as it was at its last load.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -119,16 +121,22 @@ impl Memory {
             .extend(self.files.iter().filter(has_left).map(|(name, known)| (name.clone(), known.clone())));
     }
 
-    /// The longest past content that `input`, which was read as `now`, starts with.
-    pub fn past_start(&self, input: &Input, now: &Known) -> Result<Option<&(String, Known)>> {
+    /// The longest loaded content that `input`, which was read as `now`, starts with.
+    pub fn past_start(&self, input: &Input, now: &Known) -> Result<Option<(&str, &Known)>> {
         let length = |known: &Known| known.extent.digest.bytes;
         // The samples rule out nearly all, so that a file is seldom opened for this.
         let may_start = |old: &Known| length(old) <= length(now) && now.sample.may_include(&old.sample);
-        let mut candidates: Vec<_> = self.past.iter().filter(|(_, old)| may_start(old)).collect();
+        let is_telling = |(name, old): &(&String, &Known)| {
+            self.adds_up && **name != input.name && old.rows >= TELLING_ROWS
+        };
+        let loaded =
+            self.past.iter().map(|(name, old)| (name, old)).chain(self.files.iter().filter(is_telling));
+        let mut candidates: Vec<_> =
+            loaded.filter(|(_, old)| may_start(old)).map(|(name, old)| (name.as_str(), old)).collect();
         if candidates.is_empty() {
             return Ok(None);
         }
-        candidates.sort_by_key(|(_, old)| length(old));
+        candidates.sort_by_key(|(name, old)| (length(old), *name));
         let starts = input.digests_at(candidates.iter().map(|(_, old)| length(old)))?;
         let found = candidates.into_iter().zip(starts).rfind(|((_, old), start)| old.extent.digest == *start);
         Ok(found.map(|(past, _)| past))
