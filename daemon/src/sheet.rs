@@ -3,18 +3,13 @@
 use std::{fs, path::Path};
 
 use engine::Sheet;
+use plugins::spreadsheet::looks_active;
 
 use crate::failure::{Failure, Result};
 
 /// Without it, spreadsheets read the file in the system's own encoding.
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 const SEPARATORS: [u8; 3] = *b",;\t";
-
-/// Whether a spreadsheet would run the text as a formula. It takes a leading apostrophe as "text".
-fn looks_active(text: &str) -> bool {
-    let text = text.trim_start_matches('\'');
-    text.starts_with(['=', '+', '-', '@', '\t', '\r']) && text.parse::<f64>().is_err()
-}
 
 pub fn write(path: &Path, sheet: &Sheet) -> Result<()> {
     let lines = || [&sheet.header].into_iter().chain(sheet.rows.iter().map(|(_, cells)| cells));

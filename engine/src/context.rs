@@ -4,7 +4,9 @@ use std::sync::atomic::AtomicBool;
 
 use datafusion::arrow::array::RecordBatch;
 
-use crate::{error::Result, ids::RunId, model::Model, source::Source, variables::Variables};
+use crate::{
+    destination::Destination, error::Result, ids::RunId, model::Model, source::Source, variables::Variables,
+};
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -33,6 +35,9 @@ pub enum Actor {
 pub trait Host: Sync {
     /// The source of that name, for `source.NAME`, `undo` and `replace-request`.
     fn source(&self, name: &str) -> Result<Box<dyn Source + '_>>;
+
+    /// The destination of that name. It may connect, but writes nothing yet.
+    fn destination<'a>(&'a self, name: &str, context: Context<'a>) -> Result<Box<dyn Destination + 'a>>;
 
     /// The table `sys.NAME`, if the host has one of that name.
     fn system_table(&self, name: &str) -> Result<Option<RecordBatch>>;

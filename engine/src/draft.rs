@@ -74,6 +74,12 @@ impl<'a> Draft<'a> {
         self.publish(ledgers, report, |_| {})
     }
 
+    /// As [`Self::commit`], in another name than the operation's.
+    pub fn commit_as(mut self, actor: &'a Actor, ledgers: &[&Ledger], report: Report) -> Result<Report> {
+        self.snapshot.context.actor = actor;
+        self.commit(ledgers, report)
+    }
+
     /// As [`Self::commit`], for a step that `sys.audit` lists as `command`.
     pub fn commit_audited(self, ledgers: &[&Ledger], command: String, report: Report) -> Result<Report> {
         self.publish(ledgers, report, |commit| commit.audited = Some(command))

@@ -140,11 +140,16 @@ impl Model {
         }
     }
 
-    pub fn table(&self, name: &str) -> Result<&Arc<Table>, Problem> {
-        self.find(name, "source, store or view", |_| true)
+    pub fn anything(&self, name: &str) -> Result<&Arc<Table>, Problem> {
+        self.find(name, "source, store, view or destination", |_| true)
     }
 
-    /// A source or a store: something that has requests.
+    /// Something that can be read.
+    pub fn table(&self, name: &str) -> Result<&Arc<Table>, Problem> {
+        self.find(name, "source, store or view", |kind| !kind.is_destination())
+    }
+
+    /// A source, a store or a destination: something that has requests.
     pub fn object(&self, name: &str) -> Result<&Arc<Table>, Problem> {
         self.find(name, "source or store", |kind| kind != Kind::View)
     }
@@ -155,6 +160,11 @@ impl Model {
 
     pub fn store(&self, name: &str) -> Result<&Arc<Table>, Problem> {
         self.find(name, "store", |kind| matches!(kind, Kind::Store(_)))
+    }
+
+    /// A store or a destination.
+    pub fn target(&self, name: &str) -> Result<&Arc<Table>, Problem> {
+        self.find(name, "store", Kind::is_target)
     }
 
     pub(crate) fn process(&self, source: &Table) -> DeltaProcess {

@@ -9,7 +9,7 @@ use datafusion::arrow::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    definition::{FieldDef, StoreType},
+    definition::{FieldDef, Outlet, StoreType},
     error::Result,
     field::FieldType,
     partition::Partition,
@@ -111,6 +111,7 @@ pub enum Kind {
     Psa,
     View,
     Store(StoreType),
+    Destination(Outlet),
 }
 
 impl Kind {
@@ -119,7 +120,17 @@ impl Kind {
             Self::Psa => "source",
             Self::View => "view",
             Self::Store(_) => "store",
+            Self::Destination(_) => "destination",
         }
+    }
+
+    pub fn is_destination(self) -> bool {
+        matches!(self, Self::Destination(_))
+    }
+
+    /// Whether DTPs can lead into it.
+    pub fn is_target(self) -> bool {
+        matches!(self, Self::Store(_) | Self::Destination(_))
     }
 }
 

@@ -3,10 +3,12 @@
 
 mod bridge;
 pub mod connection;
+pub mod destinations;
 pub mod files;
 pub mod process;
 pub mod shell;
 pub mod sources;
+pub mod spreadsheet;
 pub mod steps;
 mod warehouse;
 

@@ -12,7 +12,7 @@ use std::{
 use chains::{Outcome, Problem, StepContext, StepError, Variables};
 use engine::{
     Actor, Context, Engine, Host, Model, Report, Template, arrow::array::RecordBatch,
-    definition::Definitions, source::Source,
+    definition::Definitions, destination::Destination, source::Source,
 };
 use indexmap::IndexMap;
 use parking_lot::Mutex;
@@ -20,6 +20,7 @@ use parking_lot::Mutex;
 use crate::{
     bridge::{RunVariables, chain_problem, step_error, summary},
     connection::{ConnectionDef, Connections},
+    destinations::DestinationDef,
     sources::SourceDef,
 };
 
@@ -61,6 +62,7 @@ pub struct Warehouse {
     views: IndexMap<String, Template>,
     /// By name in lower case.
     sources: HashMap<String, SourceDef>,
+    destinations: IndexMap<String, DestinationDef>,
     state: Arc<State>,
 }
 
@@ -75,6 +77,15 @@ impl Host for Surroundings<'_> {
         Ok(self.warehouse.source(name)?.open(name, self.warehouse.root(), false))
     }
 
+    fn destination<'a>(
+        &'a self,
+        name: &str,
+        context: Context<'a>,
+    ) -> engine::Result<Box<dyn Destination + 'a>> {
+        let missing = || engine::Problem::new(format!("there is no destination `{name}`"));
+        self.warehouse.destinations.get(name).ok_or_else(missing)?.open(name, self.warehouse, context)
+    }
+
     fn system_table(&self, name: &str) -> engine::Result<Option<RecordBatch>> {
         self.warehouse.state.system.table(name, self.rows)
     }
@@ -86,6 +97,7 @@ impl Warehouse {
         state: Arc<State>,
         connections: &IndexMap<String, ConnectionDef>,
         sources: IndexMap<String, SourceDef>,
+        destinations: IndexMap<String, DestinationDef>,
         mut definitions: Definitions,
         samples: Variables,
     ) -> (Self, Vec<Problem>) {
@@ -96,10 +108,19 @@ impl Warehouse {
             definitions.sources.insert(name.clone(), source.psa());
         }
         let sources = sources.into_iter().map(|(name, source)| (name.to_lowercase(), source)).collect();
-        let empty =
-            Self { model: Model::default(), connections, views: definitions.views.clone(), sources, state };
+        definitions.destinations =
+            destinations.iter().map(|(name, def)| (name.clone(), def.outlet())).collect();
+        let empty = Self {
+            model: Model::default(),
+            connections,
+            views: definitions.views.clone(),
+            sources,
+            destinations,
+            state,
+        };
         let (model, more) =
             Model::build(&definitions, &samples, &Surroundings { warehouse: &empty, rows: false });
+        problems.extend(DestinationDef::check_all(&empty.destinations, &model, &empty.connections, &samples));
         (Self { model, ..empty }, problems.into_iter().chain(more).map(chain_problem).collect())
     }
 

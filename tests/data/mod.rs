@@ -5,6 +5,7 @@ mod bad_rows;
 mod cleanup;
 mod corrections;
 mod crashes;
+mod destinations;
 mod editing;
 mod fetching;
 mod invariant;

@@ -2,6 +2,7 @@
 
 mod browser;
 mod connections;
+mod destinations;
 mod monitor;
 #[allow(dead_code, reason = "not every helper has a test that needs it")]
 pub mod postgres;

@@ -70,7 +70,7 @@ impl Operation for Args {
         let mut flow = host.engine(&Actor::Onlooker, |engine, context| {
             let model = context.model;
             if let Some(name) = self.name.as_ref().filter(|name| model.dtp(name).is_err()) {
-                model.table(name)?;
+                model.anything(name)?;
             }
             let touches =
                 |dtp: &&Dtp| wanted(&dtp.name) || wanted(&dtp.source.name) || wanted(&dtp.target.name);

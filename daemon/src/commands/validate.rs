@@ -28,10 +28,14 @@ impl Args {
                         let counts = [
                             (count(|kind| kind == engine::Kind::Psa), "source"),
                             (count(|kind| matches!(kind, engine::Kind::Store(_))), "store"),
+                            (count(engine::Kind::is_destination), "destination"),
                             (warehouse.model.dtps().count(), "DTP"),
                             (project.chains().len(), "chain"),
                         ];
-                        format!("ok: {}", counts.map(|(count, noun)| counted(count as u64, noun)).join(", "))
+                        let counts = counts.into_iter().filter(|count| *count != (0, "destination"));
+                        let counts: Vec<_> =
+                            counts.map(|(count, noun)| counted(count as u64, noun)).collect();
+                        format!("ok: {}", counts.join(", "))
                     }
                     _ => String::new(),
                 }

@@ -12,7 +12,7 @@ use crate::{
     session::Session,
 };
 
-/// Check the catalog, every data file, and each store's active data against its change log
+/// Check the catalog, every data file, each store against its change log, and destinations' tables
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
@@ -40,18 +40,28 @@ impl Args {
                 counted(found.files, "file"),
                 counted(found.stores, "store")
             );
+            let compared = (found.destinations > 0)
+                .then(|| format!("compared {} with what was sent", counted(found.destinations, "table")));
             let orphans = (found.orphans > 0).then(|| {
                 format!(
                     "{} in no request: a load is writing them, or the next one removes them",
                     counted(found.orphans, "orphaned file")
                 )
             });
-            found.faults.iter().cloned().chain([checked]).chain(orphans).collect::<Vec<_>>().join("\n")
+            found
+                .faults
+                .iter()
+                .cloned()
+                .chain([checked])
+                .chain(compared)
+                .chain(orphans)
+                .collect::<Vec<_>>()
+                .join("\n")
         })?;
         match found.faults.len() as u64 {
             0 => Ok(()),
             faults => Err(Failure::failed(format!("found {}", counted(faults, "fault")))
-                .help("restore the named files, or the project, from a backup")),
+                .help("where a fault names no other way out, restore its file or the project from a backup")),
         }
     }
 }

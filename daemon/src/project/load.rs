@@ -117,6 +117,8 @@ impl Loader<'_> {
         let merged = &mut self.merged;
         let connections = merged.read_section("connections");
         let sources: IndexMap<_, plugins::sources::SourceDef> = merged.read_section("sources");
+        let destinations: IndexMap<_, plugins::destinations::DestinationDef> =
+            merged.read_section("destinations");
         let definitions = engine::definition::Definitions {
             stores: merged.read_section("stores"),
             views: merged.read_section("views"),
@@ -135,7 +137,14 @@ impl Loader<'_> {
             }
         }
         let build = |samples| {
-            Warehouse::build(Arc::clone(state), &connections, sources.clone(), definitions.clone(), samples)
+            Warehouse::build(
+                Arc::clone(state),
+                &connections,
+                sources.clone(),
+                destinations.clone(),
+                definitions.clone(),
+                samples,
+            )
         };
         let (warehouse, mut problems) = build(samples.clone());
         for samples in samples.stand_ins() {
@@ -169,6 +178,7 @@ impl Loader<'_> {
             let left_out = |section, in_model: bool| !in_model && self.merged.find(section, &name).is_some();
             let model = &warehouse.model;
             left_out("dtps", model.dtp(&name).is_ok())
+                || left_out("destinations", model.target(&name).is_ok())
                 || left_out("connections", warehouse.connections.is_usable(&name))
                 || ["sources", "stores", "views"]
                     .iter()

@@ -15,9 +15,9 @@ use crate::{
 };
 
 const SETTINGS: [&str; 3] = ["timezone", "retention", "memory"];
-const DATA_SECTIONS: [&str; 5] = ["connections", "sources", "stores", "views", "dtps"];
+const DATA_SECTIONS: [&str; 6] = ["connections", "sources", "stores", "views", "destinations", "dtps"];
 const OTHER_SECTIONS: [&str; 3] = ["chains", "calendars", "notify"];
-const NOT_IN_THIS_VERSION: [&str; 3] = ["destinations", "storage", "cluster"];
+const NOT_IN_THIS_VERSION: [&str; 2] = ["storage", "cluster"];
 /// Finding a line reads the file up to it, and nobody reads more errors than this.
 const MAX_PLACED: usize = 2000;
 

@@ -1,11 +1,13 @@
 //! Definitions as users write them. [`Model`](crate::Model) checks them and resolves their names.
 
+mod destination;
 mod dtp;
 mod field;
 mod filter;
 mod forms;
 mod store;
 
+pub use destination::{Outlet, OutletDef};
 pub use dtp::{DtpDef, DtpMode, ErrorMode, Init, LookupDef, Read, RequestChoice, UpdateRule, Which};
 pub use field::FieldDef;
 pub use filter::{ConditionDef, FilterDef};
@@ -21,6 +23,7 @@ pub struct Definitions {
     pub sources: IndexMap<String, PsaDef>,
     pub stores: IndexMap<String, StoreDef>,
     pub views: IndexMap<String, Template>,
+    pub destinations: IndexMap<String, OutletDef>,
     pub dtps: IndexMap<String, DtpDef>,
     pub memory: Memory,
 }

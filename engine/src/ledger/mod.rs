@@ -1,5 +1,6 @@
 //! All that the catalog says of one PSA or store, in one version.
 
+mod outbox;
 mod position;
 mod replacing;
 mod request;
@@ -9,6 +10,7 @@ mod shape;
 use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
+pub use outbox::{Outbox, Shipped};
 pub use position::{Position, Rewind};
 pub use replacing::{Among, Replaces};
 pub use request::{Cleaned, Deleted, Origin, Part, Place, Reading, Receipt, Request, Span, Status};
@@ -52,6 +54,9 @@ pub struct Head {
     /// How many changes in a row have left the active data in no order.
     #[serde(default)]
     pub tangled_for: u32,
+    /// A destination's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outbox: Option<Outbox>,
 }
 
 /// The net change of one reconciliation.
@@ -79,7 +84,10 @@ impl Ledger {
     }
 
     pub fn is_used(&self) -> bool {
-        !self.requests.is_empty() || !self.marks.is_empty() || self.head.position.is_some()
+        !self.requests.is_empty()
+            || !self.marks.is_empty()
+            || self.head.position.is_some()
+            || self.head.outbox.is_some()
     }
 
     /// The records that differ from those that were read. `None` is a removal.
@@ -113,6 +121,7 @@ impl Ledger {
         logged
             .chain(requested)
             .chain(self.memos())
+            .chain(self.head.outbox.iter().flat_map(Outbox::shipments).map(|shipped| shipped.rows))
             .chain([self.head.active])
             .filter(|set| *set != SetId::EMPTY)
     }

@@ -103,7 +103,7 @@ fn take_position_back(draft: &Draft<'_>, psa: &mut Object, id: RequestId) -> Res
 /// Corrects what every store has built from a PSA that has changed.
 pub(super) fn correct_consumers(draft: &Draft<'_>, psa: &Object, report: &mut Report) -> Result<Vec<Object>> {
     let mut stores = Vec::new();
-    for table in draft.context.model.tables().filter(|table| matches!(table.kind, Kind::Store(_))) {
+    for table in draft.context.model.tables().filter(|table| table.kind.is_target()) {
         if draft
             .ledger(&draft.object_id(table))?
             .requests

@@ -9,6 +9,7 @@ use crate::{
     engine::Engine,
     error::{Error, Result},
     ledger::{Origin, Receipt, Request},
+    model::Dtp,
     query::Planner,
     report::Report,
     snapshot::Object,
@@ -45,31 +46,43 @@ impl Engine {
         delete_previous: DeletePrevious,
     ) -> Result<Report> {
         let dtp = context.model.dtp(name)?;
+        if dtp.target.kind.is_destination() {
+            return self.export(context, dtp, intent, delete_previous);
+        }
         self.change(context, &dtp.target.name, |draft| {
-            let (source, mut target) = (draft.object(&dtp.source)?, draft.object(&dtp.target)?);
-            let selection = Planner::new(&draft).selection(&dtp.def.filter, &source.table)?;
-            let (order, mut report) = (Order { intent, delete_previous, selection }, Report::default());
-            let route = Route::new(&draft, dtp, &source, &target.table, None)?;
-            if intent == Intent::Fetch {
-                correct_before(&draft, &route, &mut target, &order, &mut report)?;
-            }
-            run(&draft, &route, &mut target, &order, &mut report)?;
-            // What was built from a replaced request goes only once its replacement has come through.
-            let is_held_back = route.share_of(dtp, &target).iter().any(|request| request.red.is_some());
-            if intent == Intent::Fetch
-                && follows_requests(&route)
-                && !is_held_back
-                && report.failure.is_none()
-            {
-                correct(&draft, &mut target, &source, Recompute::Stale(Some(&route.id)), &mut report)?;
-            }
-            if !target.table.defers() {
-                report.changes = catch_up(&draft, &mut target)?;
-            }
-            drop(route);
+            let (mut target, mut report) = (draft.object(&dtp.target)?, Report::default());
+            transfer(&draft, dtp, &mut target, intent, delete_previous, &mut report)?;
             draft.commit(&[&target], report)
         })
     }
+}
+
+/// Adds what the DTP fetches to its target's ledger.
+pub(super) fn transfer(
+    draft: &Draft<'_>,
+    dtp: &Dtp,
+    target: &mut Object,
+    intent: Intent,
+    delete_previous: DeletePrevious,
+    report: &mut Report,
+) -> Result<()> {
+    let source = draft.object(&dtp.source)?;
+    let selection = Planner::new(draft).selection(&dtp.def.filter, &source.table)?;
+    let order = Order { intent, delete_previous, selection };
+    let route = Route::new(draft, dtp, &source, &target.table, None)?;
+    if intent == Intent::Fetch {
+        correct_before(draft, &route, target, &order, report)?;
+    }
+    run(draft, &route, target, &order, report)?;
+    // What was built from a replaced request goes only once its replacement has come through.
+    let is_held_back = route.share_of(dtp, target).iter().any(|request| request.red.is_some());
+    if intent == Intent::Fetch && follows_requests(&route) && !is_held_back && report.failure.is_none() {
+        correct(draft, target, &source, Recompute::Stale(Some(&route.id)), report)?;
+    }
+    if !target.table.defers() {
+        report.changes = catch_up(draft, target)?;
+    }
+    Ok(())
 }
 
 /// Whether the DTP's requests change with the source's that they were built from.

@@ -11,6 +11,7 @@ mod delete_request;
 mod dtp;
 mod error_dtp;
 mod errors;
+mod export;
 mod load;
 mod query;
 mod rebuild;

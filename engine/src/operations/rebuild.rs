@@ -41,6 +41,10 @@ impl Engine {
             refeed_all(&draft, &mut store, &sources, &mut report)?;
 
             report.note(format!("rebuilt `{}`", store.name));
+            if table.kind.is_destination() {
+                store.head.outbox.get_or_insert_default().rewrite = true;
+                report.note("the next run of its DTP sends the result");
+            }
             report.rows = 0;
             if store.table.defers() {
                 activate(&draft, &mut store, &mut report)?;

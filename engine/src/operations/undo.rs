@@ -11,7 +11,7 @@ use crate::{
     engine::Engine,
     error::{Error, Result},
     ids::{CommitId, ObjectId, RequestId, RunId},
-    ledger::{Deleted, Ledger, LogEntry, Origin, Request},
+    ledger::{Deleted, Head, Ledger, LogEntry, Origin, Request},
     mode::RecordMode,
     reconcile::IMAGE_ORDER,
     report::Report,
@@ -122,7 +122,8 @@ fn restore(draft: &Draft<'_>, earlier: &Ledger, report: &mut Report) -> Result<L
     ledger.marks = earlier.marks.clone();
     ledger.head.active = earlier.head.active;
     if ledger.head.generation != earlier.head.generation {
-        (ledger.head, ledger.log) = (earlier.head.clone(), earlier.log.clone());
+        (ledger.head, ledger.log) =
+            (Head { outbox: ledger.head.outbox.take(), ..earlier.head.clone() }, earlier.log.clone());
     }
 
     // A delivery that cannot be read again stays, and so do those before it, to keep their order.

@@ -7,12 +7,15 @@ use twox_hash::XxHash3_128;
 
 use crate::{
     context::Context,
+    definition::Outlet,
     engine::Engine,
     error::Result,
+    export::inspect,
     ids::{CommitId, SetId},
     parallel,
     snapshot::{Object, Snapshot},
     storage::{BATCH_ROWS, Segment},
+    table::Kind,
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +24,8 @@ pub struct Verification {
     pub bytes: u64,
     /// The stores whose change log was replayed.
     pub stores: u64,
+    /// The destinations whose table was compared with what was sent.
+    pub destinations: u64,
     /// Files that the catalog does not know. They do no harm: a load is writing them, or a crash left them.
     pub orphans: u64,
     pub faults: Vec<String>,
@@ -67,6 +72,16 @@ impl Engine {
                     store.name
                 ));
             }
+        }
+        let is_sound = found.faults.is_empty();
+        for table in
+            context.model.tables().filter(|table| is_sound && table.kind == Kind::Destination(Outlet::Table))
+        {
+            found.destinations += 1;
+            let fault = inspect(&snapshot, &snapshot.object_as_defined(table)?);
+            found.faults.extend(
+                fault.unwrap_or_else(|cause| Some(format!("`{}` cannot be checked: {cause}", table.name))),
+            );
         }
         Ok(found)
     }

@@ -51,11 +51,17 @@ pub fn requests_of(snapshot: &Snapshot<'_>, ledger: &Ledger) -> Vec<RequestInfo>
             Origin::Delete => ("delete", None),
             Origin::Archive => ("archive", None),
             Origin::Load { file, .. } => (if request.full { "full" } else { "delta" }, file.clone()),
-            Origin::Dtp { .. } => (if request.full { "full" } else { "delta" }, None),
+            Origin::Dtp { .. } => (
+                if request.full { "full" } else { "delta" },
+                ledger.marks.get(&request.id.to_string()).cloned(),
+            ),
         };
         let note = match (request.status(), request.replaced_by) {
             (Status::Replaced, Some(by)) => Some(format!("replaced by {by}")),
             (Status::Red, _) => request.red.clone(),
+            _ if ledger.head.outbox.as_ref().is_some_and(|outbox| outbox.doubts(request.id)) => {
+                Some("not known to have arrived; the next run of its DTP sees to it".to_owned())
+            }
             _ => request.cleaned.map(|_| "cleaned up".to_owned()),
         };
         Some(RequestInfo {

@@ -32,7 +32,7 @@ pub fn resolve(definitions: &Definitions, model: &mut Model, problems: &mut Vec<
             continue;
         }
         let source = model.table(&def.from).cloned().map_err(|problem| note(problem, &["from"]));
-        let target = model.store(&def.to).cloned().map_err(|problem| note(problem, &["to"]));
+        let target = model.target(&def.to).cloned().map_err(|problem| note(problem, &["to"]));
         let (Ok(source), Ok(target)) = (source, target) else { continue };
         let dtp = Dtp { name: name.clone(), def: def.clone(), source, target, flow: Flow::default() };
         match path(model, &dtp.target, &dtp.source, &mut HashSet::new()).filter(|_| passes_on(&dtp)) {
@@ -101,7 +101,7 @@ pub fn check(context: Context<'_>, all: &mut Vec<Problem>) {
     }
 }
 
-fn compile(context: Context<'_>, dtp: &Dtp) -> Result<Program, Vec<Problem>> {
+pub(super) fn compile(context: Context<'_>, dtp: &Dtp) -> Result<Program, Vec<Problem>> {
     let looked_up = dtp.def.lookup.iter().map(|(alias, lookup)| {
         let store = context.model.store(&lookup.store).and_then(|store| match store {
             _ if store.key.is_empty() || store.inventory.is_some() => {

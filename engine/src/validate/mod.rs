@@ -1,5 +1,6 @@
 //! Checks definitions, all at once, and builds the model from them.
 
+mod destinations;
 mod dtps;
 mod steps;
 mod tables;
@@ -45,7 +46,12 @@ impl Model {
             }
         }
 
-        dtps::resolve(definitions, &mut model, &mut problems);
+        let mut definitions = definitions.clone();
+        for table in destinations::build(&mut definitions, onlooker(&model, variables, host), &mut problems) {
+            model.tables.insert(table.name.to_lowercase(), Arc::new(table));
+        }
+
+        dtps::resolve(&definitions, &mut model, &mut problems);
         dtps::check(onlooker(&model, variables, host), &mut problems);
         (model, problems)
     }

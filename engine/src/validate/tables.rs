@@ -215,7 +215,11 @@ fn source(name: &str, def: &PsaDef, problems: &mut Vec<Problem>) -> Table {
 }
 
 /// A field that the table has from its `like` is redefined in its place.
-fn add_fields(table: &mut Table, fields: &IndexMap<String, FieldDef>, problems: &mut Vec<Problem>) {
+pub(super) fn add_fields(
+    table: &mut Table,
+    fields: &IndexMap<String, FieldDef>,
+    problems: &mut Vec<Problem>,
+) {
     let mut own = HashSet::new();
     for (name, def) in fields {
         let column = Column::new(name, def.clone());
@@ -245,7 +249,12 @@ fn add_fields(table: &mut Table, fields: &IndexMap<String, FieldDef>, problems: 
     check_renames(renames, |name| table.position(name).is_ok(), problems);
 }
 
-fn positions(table: &Table, names: Option<&Names>, key: &str, problems: &mut Vec<Problem>) -> Vec<usize> {
+pub(super) fn positions(
+    table: &Table,
+    names: Option<&Names>,
+    key: &str,
+    problems: &mut Vec<Problem>,
+) -> Vec<usize> {
     let mut positions = Vec::new();
     for name in names.iter().flat_map(|names| names.iter()) {
         match table.position(name) {
@@ -259,7 +268,7 @@ fn positions(table: &Table, names: Option<&Names>, key: &str, problems: &mut Vec
     positions
 }
 
-fn figures(table: &Table, names: &Names, key: &str, problems: &mut Vec<Problem>) -> Vec<usize> {
+pub(super) fn figures(table: &Table, names: &Names, key: &str, problems: &mut Vec<Problem>) -> Vec<usize> {
     let (figures, others) =
         positions(table, Some(names), key, problems).into_iter().partition::<Vec<_>, _>(|index| {
             table.fields[*index].field_type().is_number() && !table.key.contains(index)

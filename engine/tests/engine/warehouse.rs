@@ -14,6 +14,7 @@ use deltachain_engine::{
         util::display::array_value_to_string,
     },
     definition::{Definitions, DtpDef, FieldDef, Names, PsaDef, StoreDef},
+    destination::Destination,
     source::{Delivery, Intake, Source, SourceRows},
 };
 use indexmap::IndexMap;
@@ -70,6 +71,10 @@ pub struct Surroundings {
 impl Host for Surroundings {
     fn source(&self, name: &str) -> Result<Box<dyn Source + '_>> {
         Ok(Box::new(self.inboxes.get(name).cloned().unwrap_or_default()))
+    }
+
+    fn destination<'a>(&'a self, name: &str, _: Context<'a>) -> Result<Box<dyn Destination + 'a>> {
+        unreachable!("there is no destination `{name}`")
     }
 
     fn system_table(&self, _: &str) -> Result<Option<RecordBatch>> {

@@ -12,6 +12,7 @@ use std::path::Path;
 
 pub use definition::SourceDef;
 use engine::{Problem, Variables, source::Source};
+pub(crate) use file::{DecimalMark, Encoding, Format, Separator};
 
 /// A kind of source, chosen by the key that says where its rows are.
 struct Kind {

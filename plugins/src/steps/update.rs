@@ -19,7 +19,7 @@ use crate::warehouse::Warehouse;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Update {
-    /// A store or a view, or a pattern such as `sales_*`.
+    /// A store, a view or a destination, or a pattern such as `sales_*`.
     update: String,
 }
 
@@ -73,7 +73,7 @@ impl Expansion<'_> {
                 self.add(format!("load_{name}"), Load { load: name.clone(), ..Load::default() }, Vec::new())
             }
             Kind::View => self.bring_up_all(self.warehouse.read_by(&name)),
-            Kind::Store(store_type) => {
+            Kind::Store(_) | Kind::Destination(_) => {
                 // Feeders run in written order, so that it is always the same one that overwrites.
                 let mut fed = Vec::new();
                 for dtp in self.warehouse.model.dtps_into(&name) {
@@ -81,8 +81,8 @@ impl Expansion<'_> {
                     fed.extend(self.bring_up_all(looked_up.chain([dtp.source.name.as_str()])));
                     fed = self.add(format!("dtp_{}", dtp.name), RunDtp { dtp: dtp.name.clone() }, fed);
                 }
-                match store_type {
-                    StoreType::Standard | StoreType::Staging if !table.key.is_empty() => {
+                match table.kind {
+                    Kind::Store(StoreType::Standard | StoreType::Staging) if !table.key.is_empty() => {
                         self.add(format!("activate_{name}"), Activate { activate: name.clone() }, fed)
                     }
                     _ => fed,

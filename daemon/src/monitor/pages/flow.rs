@@ -101,7 +101,8 @@ fn object_node(object: &Object) -> Node {
     let glyph = match object.kind {
         Kind::Psa => '▷',
         Kind::Store(_) => '▤',
-        _ => '◇',
+        Kind::View => '◇',
+        Kind::Destination(_) => '▶',
     };
     let (mark, detail) = match object.red {
         0 => (Mark { tone: "plain", glyph, word: "" }, words::kind(object.kind)),

@@ -40,7 +40,8 @@ pub async fn page(
     Query(choice): Query<Choice>,
 ) -> Page {
     let project = host.project();
-    let (table, zone) = (project.warehouse()?.model.table(&name).map_err(Trouble::missing)?, project.zone());
+    let (table, zone) =
+        (project.warehouse()?.model.anything(&name).map_err(Trouble::missing)?, project.zone());
     let flow = carry_out(&host, flow::Args { name: Some(name.clone()), json: Json::default() }).await?;
     let mut all = match table.kind {
         Kind::View => Vec::new(),

@@ -1,0 +1,100 @@
+use super::hub;
+use crate::harness::assert_has;
+
+const TABLE: &str = "connection: db, table: t, key: [k]";
+
+#[test]
+fn the_table_equals_the_store_with_null_as_a_key() {
+    let project = hub(TABLE, "");
+    assert_eq!(project.run("nightly").mirrored(), "");
+    project.change(",a,1 ,b,2 ,,3").run("nightly").change(",a,5 D,b, ,,4 ,c,").run("nightly");
+    assert_eq!(project.mirrored(), ",4 a,5 c,");
+    let last = project.request_ids("out").pop().unwrap();
+    assert_eq!(
+        project.in_sqlite("SELECT table_name || request FROM deltachain_requests"),
+        format!("t{last}")
+    );
+    project.does("undo last");
+    assert_eq!(project.run("export").mirrored(), ",3 a,1 b,2");
+    assert_has(&project.does("verify"), &["compared 1 table"]);
+}
+
+#[test]
+fn a_full_dtp_removes_what_the_store_has_lost() {
+    let project = hub("connection: db, table: t", "mode: full");
+    project.change(",a,1 ,b,2").run("nightly").change("D,a,").run("nightly");
+    assert_eq!(project.mirrored(), "b,2");
+}
+
+#[test]
+fn edits_of_the_project_reach_the_table() {
+    let project = hub(TABLE, "");
+    project.change(",a,1 ,b,2").run("nightly");
+    project.redefine("to: out, ", "to: out, where: v > 1, transform: {half: v * 0.5}").run("nightly");
+    assert_eq!(project.in_sqlite("SELECT concat(k, ',', half) FROM t"), "b,1.0");
+    project.redefine("half: v * 0.5", "v: k || '!'").run("nightly");
+    assert_eq!(project.mirrored(), "b,b!");
+    project.redefine("table: t, key: [k]", "table: t, key: [v]").change(",c,3").run("nightly");
+    assert_eq!(project.mirrored(), "b,b! c,c!");
+}
+
+#[test]
+fn long_decimals_keep_their_digits_and_names_stay_names() {
+    let transform = "transform: {'a\"; drop table t': 'CAST(v AS decimal(30,2)) + 0.01'}";
+    let project = hub(TABLE, transform);
+    project.change(",a,1 ,b,123456789012345678").run("nightly");
+    let values = "SELECT concat(\"a\"\"; drop table t\") FROM t";
+    assert_eq!(project.in_sqlite(values), "1.01 123456789012345678.01");
+    project.does("verify");
+}
+
+#[test]
+fn somebody_elses_rows_stay_until_a_rebuild() {
+    let project = hub(TABLE, "");
+    project.sqlite().execute_batch("CREATE TABLE t (K TEXT, V INT); INSERT INTO t VALUES ('z', 9)").unwrap();
+    assert_has(&project.change(",a,1").refuses("run nightly"), &["has not written", "rebuild out"]);
+    assert_eq!(project.mirrored(), "z,9");
+    project.does("rebuild out");
+    assert_eq!(project.run("export").mirrored(), "a,1");
+}
+
+#[test]
+fn a_changed_column_stops_the_export_and_moves_nothing() {
+    let project = hub(TABLE, "");
+    project.change(",a,1").run("nightly").sqlite().execute_batch("ALTER TABLE t RENAME v TO w").unwrap();
+    assert_has(
+        &project.change(",a,2").refuses("run nightly"),
+        &["has no column `v`", "put the column right"],
+    );
+    assert_eq!(project.statuses("out"), "green");
+    project.sqlite().execute_batch("ALTER TABLE t RENAME w TO v").unwrap();
+    project.does("repair last");
+    assert_eq!(project.mirrored(), "a,2");
+}
+
+#[test]
+fn a_table_that_is_not_as_it_was_left_is_written_anew() {
+    let project = hub(TABLE, "");
+    project.change(",a,1").run("nightly");
+    std::fs::copy(project.path("out.db"), project.path("old.db")).unwrap();
+    project.change(",b,2").run("nightly");
+    std::fs::copy(project.path("old.db"), project.path("out.db")).unwrap();
+    assert_has(&project.does("run export"), &["written anew"]);
+    assert_eq!(project.mirrored(), "a,1 b,2");
+    for damage in ["DROP TABLE t", "DELETE FROM t"] {
+        project.sqlite().execute_batch(damage).unwrap();
+        assert_eq!(project.run("export").mirrored(), "a,1 b,2");
+    }
+    project.sqlite().execute_batch("UPDATE t SET v = 0").unwrap();
+    assert_has(&project.refuses("verify"), &["not those that were sent", "rebuild out"]);
+}
+
+#[test]
+fn looking_and_rehearsing_write_nothing() {
+    let project = hub(TABLE, "");
+    project.change(",a,1").run("store");
+    assert_has(&project.does("simulate export"), &["result"]);
+    assert_has(&project.does("run export --dry-run"), &["1 row pending"]);
+    project.does("mark-fetched export --dry-run");
+    assert!(!project.path("out.db").exists());
+}
