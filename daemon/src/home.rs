@@ -44,6 +44,11 @@ impl Home {
         self.state().join("history.db")
     }
 
+    /// What the databases have said of the fields that are left to them.
+    pub fn fields(&self) -> PathBuf {
+        self.state().join(plugins::sources::FIELDS_FILE)
+    }
+
     pub fn logs(&self) -> PathBuf {
         self.state().join("logs")
     }

@@ -1,6 +1,7 @@
 //! What a step can do. This crate joins the two below it: it implements the steps of `chains` with the
 //! operations of `engine`, and the sources of `engine` with files and databases.
 
+mod backlog;
 mod bridge;
 pub mod connection;
 pub mod destinations;

@@ -21,7 +21,7 @@ use crate::{
     bridge::{RunVariables, chain_problem, step_error, summary},
     connection::{ConnectionDef, Connections},
     destinations::DestinationDef,
-    sources::SourceDef,
+    sources::{Databases, SourceDef},
 };
 
 /// Supplies `sys.runs` and the like. Without `rows`, only the columns are wanted.
@@ -34,6 +34,8 @@ pub struct State {
     root: PathBuf,
     folder: PathBuf,
     system: Box<dyn SystemTables>,
+    /// Whether databases are asked again for the fields that are left to them.
+    pub refreshes: AtomicBool,
     writer: Mutex<Option<Arc<Engine>>>,
     turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
 }
@@ -41,7 +43,14 @@ pub struct State {
 impl State {
     /// `root` is the project's folder, and `folder` that of its state.
     pub fn new(root: PathBuf, folder: PathBuf, system: Box<dyn SystemTables>) -> Arc<Self> {
-        Arc::new(Self { root, folder, system, writer: Mutex::default(), turns: Mutex::default() })
+        Arc::new(Self {
+            root,
+            folder,
+            system,
+            refreshes: AtomicBool::default(),
+            writer: Mutex::default(),
+            turns: Mutex::default(),
+        })
     }
 
     /// The engine is opened for writing by the first change, so only under the project's lock.
@@ -96,13 +105,22 @@ impl Warehouse {
     pub fn build(
         state: Arc<State>,
         connections: &IndexMap<String, ConnectionDef>,
-        sources: IndexMap<String, SourceDef>,
+        mut sources: IndexMap<String, SourceDef>,
         destinations: IndexMap<String, DestinationDef>,
         mut definitions: Definitions,
         samples: Variables,
     ) -> (Self, Vec<Problem>) {
         let samples = RunVariables(samples);
         let (connections, mut problems) = Connections::build(connections, &state.root);
+        let refresh = state.refreshes.load(Ordering::Relaxed);
+        let databases = Databases {
+            connections: &connections,
+            definitions: &definitions,
+            samples: &samples,
+            state: &state.folder,
+            refresh,
+        };
+        problems.extend(databases.bind(&mut sources));
         for (name, source) in &sources {
             problems.extend(source.check(name, &samples));
             definitions.sources.insert(name.clone(), source.psa());

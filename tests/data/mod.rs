@@ -13,6 +13,7 @@ mod load_modes;
 mod refusals;
 mod replacing;
 mod sql;
+mod sqlite_sources;
 mod stores;
 mod upkeep;
 

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use chains::{Chain, History, Library, PendingAlert, Run, RunStatus, StepRecord, StepStatus};
 use chrono::{DateTime, FixedOffset, Utc};
 use chrono_tz::Tz;
+use engine::Actor;
+use plugins::sources::Backlog;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -38,6 +40,9 @@ pub struct Status {
     pub problems: Vec<Diagnostic>,
     /// Alerts that could not be delivered so far.
     pub alerts: Vec<PendingAlert>,
+    /// The replication slots of the sources with `cdc`.
+    #[serde(default)]
+    pub slots: Vec<Backlog>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -66,7 +71,29 @@ impl Operation for Args {
     type Reply = Status;
 
     async fn perform(self, host: &Host) -> Result<Status> {
-        Status::of(host)
+        let status = Status::of(host)?;
+        Ok(Status { slots: backlogs(host)?, ..status })
+    }
+}
+
+/// Asks the database servers, so it is left out of what is polled often.
+fn backlogs(host: &Host) -> Result<Vec<Backlog>> {
+    match host.project().warehouse() {
+        Ok(warehouse) => host.engine(&Actor::Onlooker, |engine, context| warehouse.backlogs(engine, context)),
+        Err(_) => Ok(Vec::new()),
+    }
+}
+
+fn backlog_line(Backlog { connection, slot, held_bytes, unread_bytes, error }: &Backlog) -> String {
+    let size =
+        |bytes: &Option<u64>| format!("{:.1} MiB", bytes.unwrap_or_default() as f64 / f64::from(1 << 20));
+    match error {
+        Some(error) => format!("replication slot {slot} of {connection}: {error}"),
+        None => format!(
+            "replication slot {slot} of {connection} holds back {} of log, of which {} is not loaded yet",
+            size(held_bytes),
+            size(unread_bytes)
+        ),
     }
 }
 
@@ -104,6 +131,7 @@ impl Status {
                 .map(status)
                 .collect::<Result<_>>()?,
             problems: project.problems.clone(),
+            slots: Vec::new(),
             alerts: history.pending_alerts()?.into_iter().filter(|alert| alert.error.is_some()).collect(),
         })
     }
@@ -128,6 +156,7 @@ impl Status {
                 )
             },
         ));
+        parts.extend(self.slots.iter().map(backlog_line));
         parts.extend(self.problems.iter().take(10).map(ToString::to_string));
         if !self.problems.is_empty() && self.daemon.is_some() {
             parts.push(

@@ -1,5 +1,7 @@
 //! `validate`
 
+use std::sync::atomic::Ordering;
+
 use chains::Library;
 use plugins::counted;
 use serde_json::json;
@@ -9,6 +11,9 @@ use crate::{failure::Result, host::Host, output::Json, project::Project, session
 /// Check the project, and report every error with its file and line
 #[derive(clap::Args)]
 pub struct Args {
+    /// Ask the databases again for the fields that are left to them
+    #[arg(long)]
+    refresh: bool,
     #[command(flatten)]
     json: Json,
 }
@@ -16,7 +21,9 @@ pub struct Args {
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
         let home = session.home()?;
-        let project = tokio::task::block_in_place(|| Project::load(&home, &Host::state(&home), None));
+        let state = Host::state(&home);
+        state.refreshes.store(self.refresh, Ordering::Relaxed);
+        let project = tokio::task::block_in_place(|| Project::load(&home, &state, None));
         let valid = project.problems.is_empty();
         let printed =
             self.json.print(&json!({"valid": valid, "errors": project.problems}), |_| {

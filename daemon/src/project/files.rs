@@ -11,7 +11,7 @@ use std::{
 use chains::Problem;
 
 use crate::{
-    home::MAIN_FILE,
+    home::{Home, MAIN_FILE},
     yaml::{Document, Fault},
 };
 
@@ -21,7 +21,13 @@ const MAX_FOLDER_DEPTH: usize = 8;
 
 /// Differs whenever a file has been added, removed or changed.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Listing(Vec<(PathBuf, Option<[i64; 4]>)>);
+pub struct Listing {
+    files: Vec<Stamped>,
+    /// The remembered fields of database sources.
+    fields: Stamped,
+}
+
+type Stamped = (PathBuf, Option<[i64; 4]>);
 
 pub struct ProjectFile {
     /// Relative to the project.
@@ -41,12 +47,14 @@ impl Listing {
                 .map(|file| [file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()]);
             (path, stamp)
         };
-        Self([root.join(MAIN_FILE)].into_iter().chain(paths).map(stamped).collect())
+        let files = [root.join(MAIN_FILE)].into_iter().chain(paths).map(stamped).collect();
+        Self { files, fields: stamped(Home { root: root.to_owned() }.fields()) }
     }
 
     /// The main file first.
     pub fn paths(&self) -> impl DoubleEndedIterator<Item = &Path> {
-        self.0.iter().map(|(path, _)| path.as_path())
+        let fields = Some(&self.fields).filter(|(_, stamp)| stamp.is_some());
+        self.files.iter().chain(fields).map(|(path, _)| path.as_path())
     }
 
     pub fn read(&self, root: &Path) -> Vec<ProjectFile> {
@@ -60,7 +68,7 @@ impl Listing {
                 document: Arc::new(document),
             }
         };
-        self.0.iter().map(read).collect()
+        self.files.iter().map(read).collect()
     }
 }
 

@@ -44,6 +44,17 @@ impl<'a> Cell<'a> {
     }
 }
 
+/// A value that needs no reading, in the form in which its field holds it.
+#[derive(Debug, Clone, Copy)]
+pub enum Typed {
+    Bool(bool),
+    Days(i32),
+    /// An integer, or the microseconds of a time or a timestamp.
+    Long(i64),
+    Decimal(i128),
+    Float(f64),
+}
+
 pub struct Column {
     field: FieldDef,
     pattern: Option<Pattern>,
@@ -135,6 +146,19 @@ impl Column {
             FieldType::Timestamp => fill.values(&mut self.longs, cells, |cell, evidence| {
                 instant(cell, FieldType::Timestamp, pattern, round, evidence)
             }),
+        }
+    }
+
+    /// Adds a value of the field's type.
+    #[inline]
+    pub fn push(&mut self, value: Typed) {
+        self.len += 1;
+        match value {
+            Typed::Bool(value) => self.bools.push(value),
+            Typed::Days(value) => self.days.push(value),
+            Typed::Long(value) => self.longs.push(value),
+            Typed::Decimal(value) => self.decimals.push(value),
+            Typed::Float(value) => self.floats.push(value),
         }
     }
 

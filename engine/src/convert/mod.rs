@@ -12,7 +12,7 @@ mod pattern;
 mod spelling;
 mod text;
 
-pub use column::{Cell, Column};
+pub use column::{Cell, Column, Typed};
 use datafusion::common::ScalarValue;
 pub use flaw::quoted;
 pub use moment::Unit;

@@ -1,4 +1,4 @@
-//! Names as SQL needs them. PostgreSQL and SQLite quote alike.
+//! Names and texts as SQL needs them. PostgreSQL and SQLite quote alike.
 
 use std::fmt;
 
@@ -7,6 +7,11 @@ use serde::Deserialize;
 /// A name that stays a name, whatever it holds.
 pub fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+/// A text as a constant, for statements such as `COPY` that take no parameters.
+pub fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }
 
 /// `orders` or `sales.orders`. A part with a dot of its own stands in double quotes.

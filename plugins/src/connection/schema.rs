@@ -53,6 +53,22 @@ pub struct Column {
     pub field_type: FieldType,
 }
 
+impl Column {
+    /// Whether it is one of PostgreSQL's types of text.
+    pub fn is_string(&self) -> bool {
+        self.is_padded() || matches!(self.base_type(), "text" | "varchar" | "character varying")
+    }
+
+    /// Whether its values are filled up with spaces.
+    pub fn is_padded(&self) -> bool {
+        matches!(self.base_type(), "character" | "bpchar")
+    }
+
+    fn base_type(&self) -> &str {
+        self.declared.trim_end_matches(|letter: char| letter.is_ascii_digit() || "()".contains(letter))
+    }
+}
+
 impl Schema {
     /// The column of exactly that name, or else the first in another letter case.
     pub fn column(&self, name: &str) -> Option<&Column> {

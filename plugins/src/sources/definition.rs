@@ -1,14 +1,22 @@
 //! A source as users write it.
 
+use std::sync::Arc;
+
 use chains::Span;
+use chrono::Utc;
 use engine::{
-    DeltaProcess, FieldType, Problem, Template, convert,
+    DeltaProcess, Error, FieldType, Problem, Template, convert,
     definition::{FieldDef, Names, PsaDef},
+    source::Intake,
 };
 use indexmap::IndexMap;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::file::{DecimalMark, Duplicates, Encoding, Format, Separator};
+use super::{
+    database::{Binding, Safety},
+    file::{DecimalMark, Duplicates, Encoding, Format, Separator},
+};
+use crate::connection::TableName;
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -35,13 +43,18 @@ pub struct SourceDef {
     /// How old the newest delivery may be.
     pub(super) fresh: Option<Span>,
 
+    pub(super) connection: Option<String>,
+    pub(super) table: Option<TableName>,
+    pub(super) query: Option<Template>,
+    /// The field whose value rises with each change.
+    pub(super) delta_field: Option<String>,
+    pub(super) safety: Option<Safety>,
+    /// Whether changes are read from the database's log.
+    pub(super) cdc: bool,
+    #[serde(skip)]
+    pub(super) binding: Option<Arc<Binding>>,
+
     // Known only to be refused in plain words, and not as slips of the pen.
-    connection: Option<IgnoredAny>,
-    table: Option<IgnoredAny>,
-    query: Option<IgnoredAny>,
-    delta_field: Option<IgnoredAny>,
-    safety: Option<IgnoredAny>,
-    cdc: Option<IgnoredAny>,
     push: Option<IgnoredAny>,
     command: Option<IgnoredAny>,
     odata: Option<IgnoredAny>,
@@ -51,31 +64,74 @@ impl SourceDef {
     pub fn psa(&self) -> PsaDef {
         PsaDef {
             fields: self.fields.clone(),
-            delta: self.delta.unwrap_or_default(),
+            delta: self.process(),
             key_figures: self.key_figures.clone(),
             renamed_from: self.renamed_from.clone(),
         }
     }
 
-    pub(super) fn unsupported_keys(&self) -> impl Iterator<Item = &'static str> {
+    pub(super) fn process(&self) -> DeltaProcess {
+        self.delta.unwrap_or(match (self.cdc, &self.delta_field) {
+            (true, _) => DeltaProcess::AfterDelete,
+            (_, Some(_)) => DeltaProcess::After,
+            _ => DeltaProcess::Full,
+        })
+    }
+
+    /// The connection whose log it reads. The sources that share one must take turns.
+    pub(crate) fn follows(&self) -> Option<&str> {
+        self.connection.as_deref().filter(|_| self.cdc)
+    }
+
+    pub(crate) fn binding(&self) -> Result<&Binding, Problem> {
+        self.binding.as_deref().ok_or_else(|| Problem::new("the source has no connection to a database"))
+    }
+
+    /// The keys that it gives, of those that only some kinds of source have.
+    pub(super) fn particular_keys(&self) -> impl Iterator<Item = &'static str> {
         let keys = [
-            ("connection", self.connection),
-            ("table", self.table),
-            ("query", self.query),
-            ("delta_field", self.delta_field),
-            ("safety", self.safety),
+            ("file", self.file.is_some()),
+            ("format", self.format.is_some()),
+            ("separator", self.separator.is_some()),
+            ("decimal", self.decimal.is_some()),
+            ("encoding", self.encoding.is_some()),
+            ("header", self.header.is_some()),
+            ("sheet", self.sheet.is_some()),
+            ("parts", self.parts.is_some()),
+            ("duplicates", self.duplicates.is_some()),
+            ("connection", self.connection.is_some()),
+            ("table", self.table.is_some()),
+            ("query", self.query.is_some()),
+            ("delta_field", self.delta_field.is_some()),
+            ("safety", self.safety.is_some()),
             ("cdc", self.cdc),
-            ("push", self.push),
-            ("command", self.command),
-            ("odata", self.odata),
         ];
+        keys.into_iter().filter_map(|(key, is_given)| is_given.then_some(key))
+    }
+
+    /// For a load that has found nothing new in `origin`.
+    pub(super) fn check_fresh(&self, intake: &dyn Intake, origin: &str) -> Result<(), Error> {
+        let Some(fresh) = self.fresh else { return Ok(()) };
+        let last = match intake.last_delivery() {
+            Some(last) if Utc::now() - last <= fresh.delta() => return Ok(()),
+            Some(last) => format!("the newest came at {}", last.format("%Y-%m-%d %H:%M:%S UTC")),
+            None => "none has ever come".to_owned(),
+        };
+        Err(Error::refused(
+            format!("`fresh` asks for a delivery of {origin} every {fresh}, and {last}"),
+            "find out why the deliveries have stopped coming, or allow more time with `fresh`",
+        ))
+    }
+
+    pub(super) fn unsupported_keys(&self) -> impl Iterator<Item = &'static str> {
+        let keys = [("push", self.push), ("command", self.command), ("odata", self.odata)];
         keys.into_iter().filter_map(|(key, value)| value.map(|_| key))
     }
 
     /// The faults that do not depend on the kind of source.
     pub(super) fn check_settings(&self) -> Vec<Problem> {
         let unsupported = |key| {
-            Problem::new(format!("`{key}` is not supported: this version reads sources from files only"))
+            Problem::new(format!("`{key}` is not supported: this version reads files and databases only"))
                 .help("export the rows to files, and name those with `file`")
                 .under(&[key])
         };

@@ -1,5 +1,6 @@
 //! Sources: their definitions, and the readers that hand their rows to the engine.
 
+mod database;
 mod definition;
 mod file;
 mod grid;
@@ -10,6 +11,8 @@ mod shape;
 
 use std::path::Path;
 
+pub(crate) use database::Databases;
+pub use database::{Backlog, FIELDS_FILE};
 pub use definition::SourceDef;
 use engine::{Problem, Variables, source::Source};
 pub(crate) use file::{DecimalMark, Encoding, Format, Separator};
@@ -17,24 +20,48 @@ pub(crate) use file::{DecimalMark, Encoding, Format, Separator};
 /// A kind of source, chosen by the key that says where its rows are.
 struct Kind {
     key: &'static str,
-    is_chosen: fn(&SourceDef) -> bool,
+    /// Which other keys it has, of those that not every source has.
+    options: &'static [&'static str],
     check: fn(&SourceDef, &str, &dyn Variables) -> Vec<Problem>,
     open: fn(&SourceDef, &str, &Path, bool) -> Box<dyn Source>,
 }
 
-const KINDS: [Kind; 1] =
-    [Kind { key: "file", is_chosen: |def| def.file.is_some(), check: file::check, open: file::open }];
+const KINDS: [Kind; 2] = [
+    Kind {
+        key: "file",
+        options: &["format", "separator", "decimal", "encoding", "header", "sheet", "parts", "duplicates"],
+        check: file::check,
+        open: file::open,
+    },
+    Kind {
+        key: "connection",
+        options: &["table", "query", "delta_field", "safety", "cdc"],
+        check: database::check,
+        open: database::open,
+    },
+];
+
+impl Kind {
+    fn foreign_keys(&self, def: &SourceDef) -> impl Iterator<Item = Problem> {
+        let foreign = def.particular_keys().filter(|key| *key != self.key && !self.options.contains(key));
+        foreign.map(|key| {
+            Problem::new(format!("`{key}` has no meaning in a source with `{}`", self.key))
+                .help("leave it out")
+                .under(&[key])
+        })
+    }
+}
 
 impl SourceDef {
     fn kind(&self) -> Option<&'static Kind> {
-        KINDS.iter().find(|kind| (kind.is_chosen)(self))
+        KINDS.iter().find(|kind| self.particular_keys().any(|key| key == kind.key))
     }
 
     /// Every fault in how the source is read. The engine checks its fields' names and key figures.
     pub fn check(&self, name: &str, variables: &dyn Variables) -> Vec<Problem> {
         let mut problems = self.check_settings();
         match self.kind() {
-            Some(kind) => problems.extend((kind.check)(self, name, variables)),
+            Some(kind) => problems.extend(kind.foreign_keys(self).chain((kind.check)(self, name, variables))),
             None if self.unsupported_keys().next().is_some() => {}
             None => problems.push(
                 Problem::new(format!("the source `{name}` does not say where its rows are"))

@@ -58,11 +58,24 @@ impl Sample {
 
 /// A hash for each row. NULLs add nothing, so a field that is added later leaves it as it was.
 pub fn hashes(shape: &Shape, rows: &SourceRows, count: usize) -> Vec<u32> {
+    let sums = wide_hashes(shape, 0..shape.fields.len(), rows, count);
+    sums.into_iter().map(|sum| (sum ^ sum >> 32) as u32).collect()
+}
+
+/// The same with 64 bits, of the fields at these places.
+pub fn wide_hashes(
+    shape: &Shape,
+    fields: impl Iterator<Item = usize>,
+    rows: &SourceRows,
+    count: usize,
+) -> Vec<u64> {
     let mut sums: Vec<u64> = match &rows.modes {
         Some(modes) => modes.values().iter().map(|mode| u64::from(*mode)).collect(),
         None => vec![0; count],
     };
-    for (name, column) in shape.fields.keys().zip(&rows.columns) {
+    for (name, column) in
+        fields.filter_map(|field| Some((shape.fields.get_index(field)?.0, &rows.columns[field])))
+    {
         let salt = XxHash3_128::oneshot(name.to_lowercase().as_bytes()) as u64 | 1;
         let mut add = |row: usize, bytes: &[u8]| {
             sums[row] = sums[row].wrapping_add((XxHash3_128::oneshot(bytes) as u64).wrapping_mul(salt));
@@ -83,5 +96,5 @@ pub fn hashes(shape: &Shape, rows: &SourceRows, count: usize) -> Vec<u32> {
             }
         }
     }
-    sums.into_iter().map(|sum| (sum ^ sum >> 32) as u32).collect()
+    sums
 }

@@ -61,13 +61,7 @@ impl Shape {
         let of_modes =
             modes.names().into_iter().map(|name| Wanted { name: name.to_owned(), optional: false });
         let wanted = def.fields.iter().map(of_field).chain(of_modes).collect();
-        Self {
-            name: name.to_owned(),
-            fields: def.fields.clone(),
-            process: def.delta.unwrap_or_default(),
-            modes,
-            wanted,
-        }
+        Self { name: name.to_owned(), fields: def.fields.clone(), process: def.process(), modes, wanted }
     }
 
     /// Matches names, ignoring case and outer spaces.

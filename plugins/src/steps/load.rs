@@ -8,6 +8,7 @@ use engine::{LoadMode, definition::FilterDef};
 use serde::Deserialize;
 
 use super::site::{Bound, Site, StepType, at};
+use crate::sources::SourceDef;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -45,7 +46,10 @@ impl Step for Bound<Load> {
             let source = warehouse.source(name)?.open(name, warehouse.root(), *optional);
             engine.load(context, name, &*source, *mode, filter)
         };
-        self.warehouse.change(step, &self.settings.load, load).await
+        let followed = self.warehouse.source(&self.settings.load).ok().and_then(SourceDef::follows);
+        let turn =
+            followed.map_or(self.settings.load.clone(), |connection| format!("connections.{connection}"));
+        self.warehouse.change(step, &turn, load).await
     }
 
     async fn preview(&self, variables: &Variables) -> Result<String, StepError> {

@@ -7,4 +7,4 @@ mod tls;
 
 pub use describe::column_type;
 pub use server::Server;
-pub use session::{Purpose, Session, literal};
+pub use session::{Purpose, Session};

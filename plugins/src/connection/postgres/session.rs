@@ -148,8 +148,3 @@ impl Session<'_> {
         self.wait(self.client.query_one(sql, parameters))
     }
 }
-
-/// A text as a constant, for statements such as `COPY` that take no parameters.
-pub fn literal(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}

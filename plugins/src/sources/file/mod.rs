@@ -19,7 +19,6 @@ mod xlsx;
 
 use std::path::{Path, PathBuf};
 
-use chrono::Utc;
 use engine::{
     DeltaProcess, Error, Result, Template,
     source::{Intake, Source, Tracking},
@@ -50,21 +49,6 @@ pub fn open(def: &SourceDef, name: &str, project: &Path, optional: bool) -> Box<
     })
 }
 
-impl FileSource {
-    fn check_fresh(&self, intake: &dyn Intake, pattern: &str) -> Result<()> {
-        let Some(fresh) = self.def.fresh else { return Ok(()) };
-        let last = match intake.last_delivery() {
-            Some(last) if Utc::now() - last <= fresh.delta() => return Ok(()),
-            Some(last) => format!("the newest came at {}", last.format("%Y-%m-%d %H:%M:%S UTC")),
-            None => "none has ever come".to_owned(),
-        };
-        Err(Error::refused(
-            format!("`fresh` asks for a delivery of {pattern} every {fresh}, and {last}"),
-            "find out why the files have stopped coming, or allow more time with `fresh`",
-        ))
-    }
-}
-
 impl Source for FileSource {
     fn load(&self, intake: &mut dyn Intake) -> Result<()> {
         let files = listing::list(&self.project, &self.file, intake.variables())?;
@@ -77,14 +61,14 @@ impl Source for FileSource {
                 ));
             }
             intake.note(format!("no file matches {pattern}"));
-            return self.check_fresh(intake, &pattern);
+            return self.def.check_fresh(intake, &pattern);
         }
         let mut load = Load::new(&self.def, &self.shape, intake);
         match self.def.parts {
             Some(true) => load.together(&files, pattern.clone())?,
             _ => load.each(&files)?,
         }
-        if load.has_delivered { Ok(()) } else { self.check_fresh(intake, &pattern) }
+        if load.has_delivered { Ok(()) } else { self.def.check_fresh(intake, &pattern) }
     }
 
     fn load_replacement(&self, file: &Path, intake: &mut dyn Intake) -> Result<()> {
