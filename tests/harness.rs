@@ -19,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Project {
     root: PathBuf,
-    env: Vec<(String, String)>,
+    pub env: Vec<(String, String)>,
     _folder: TempDir,
 }
 

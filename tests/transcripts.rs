@@ -2,7 +2,10 @@
 
 use std::{fs, path::Path, process::Command};
 
-use crate::harness::{Project, repository};
+use crate::{
+    harness::{Project, repository},
+    services::postgres::Database,
+};
 
 /// Each command with the lines that are shown after it.
 fn transcript(markdown: &str) -> Vec<(&str, Vec<&str>)> {
@@ -40,6 +43,7 @@ fn replay(markdown: &Path, project: &Project) {
             .args(["-c", &command])
             .current_dir(project.path(""))
             .env("PATH", &path)
+            .envs(project.env.iter().cloned())
             .output()
             .unwrap();
         assert!(output.status.success(), "{command}: {output:?}");
@@ -64,6 +68,19 @@ fn the_readme() {
 #[test]
 fn every_example() {
     for entry in fs::read_dir(repository().join("examples")).unwrap().map(Result::unwrap) {
-        replay(&entry.path().join("README.md"), &Project::example(entry.file_name().to_str().unwrap()));
+        if entry.file_name() != "postgres" {
+            replay(&entry.path().join("README.md"), &Project::example(entry.file_name().to_str().unwrap()));
+        }
+    }
+}
+
+mod services {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs PostgreSQL"]
+    fn the_postgres_example() {
+        let project = Project::example("postgres").with_env("SHOP_URL", &Database::new("").url());
+        replay(&repository().join("examples/postgres/README.md"), &project);
     }
 }

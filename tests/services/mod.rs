@@ -5,5 +5,6 @@ mod cdc;
 mod connections;
 mod destinations;
 mod monitor;
+mod pgbench;
 pub mod postgres;
 mod sources;
