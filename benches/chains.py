@@ -61,8 +61,8 @@ class Project:
         return rows
 
     @contextmanager
-    def daemon(self) -> Iterator[int]:
-        process = subprocess.Popen([*self.command, "daemon"], stderr=subprocess.DEVNULL)
+    def daemon(self, *options: str) -> Iterator[int]:
+        process = subprocess.Popen([*self.command, "daemon", *options], stderr=subprocess.DEVNULL)
         try:
             until((self.home / ".deltachain/daemon.sock").exists)
             yield process.pid

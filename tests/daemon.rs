@@ -237,3 +237,24 @@ fn graph_and_schedule_answer_from_the_last_good_project() {
     assert_has(&project.ok(&["graph", "c", "--format", "dot"]), &["digraph", "noop_1"]);
     assert_has(&project.ok(&["schedule", "c", "--from", "2030-06-01"]), &["2031-01-01"]);
 }
+
+#[test]
+fn the_last_good_definitions_serve_queries_and_outlast_a_restart() {
+    let project = crate::flow::chain("\n    - update: totals");
+    let daemon = project.daemon();
+    project.deliver("1.csv", "k,n\na,1\n").run("c");
+    project.edit("chains/c.yaml", "update", "updat");
+    daemon.logs("unknown step type");
+    project.edit("deltachain.yaml", "key_figures", "key_figurs");
+    daemon.logs("unknown key");
+    assert_eq!(project.query("SELECT n FROM totals"), ["1"]);
+    assert_has(&project.call(&["query", "SELECT 1"]).stderr, &["warning: the project's files have errors"]);
+
+    daemon.stop(Signal::TERM);
+    project.fails(2, &["run", "c"]);
+    let _daemon = project.daemon();
+    project.deliver("2.csv", "k,n\na,5\n").run("c").fails(2, &["validate"]);
+    assert_eq!(project.query("SELECT n FROM totals"), ["5"]);
+    assert_has(&project.ok(&["status"]), &["key_figurs", "last good definitions"]);
+    Project::new("stores: {a: {typ: direct}}").fails(2, &["daemon"]);
+}

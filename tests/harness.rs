@@ -44,6 +44,13 @@ impl Project {
         project
     }
 
+    /// A folder that is no project yet.
+    pub fn empty() -> Self {
+        let project = Self::new("");
+        fs::remove_file(project.path("deltachain.yaml")).unwrap();
+        project
+    }
+
     /// A copy of a project under `examples/`.
     pub fn example(name: &str) -> Self {
         let project = Self::new("");

@@ -7,6 +7,7 @@ mod data;
 mod files;
 mod flow;
 mod harness;
+mod init;
 mod monitor;
 mod processes;
 mod services;

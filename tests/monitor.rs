@@ -236,6 +236,19 @@ fn the_flow_counts_waiting_rows_and_requests_lead_to_their_steps() {
 }
 
 #[test]
+fn the_flow_ends_in_destinations() {
+    let project = chain("\n    - update: totals\n    - dtp: sent");
+    project.write(
+        "chains/out.yaml",
+        "destinations: {report: {file: out.csv}}\ndtps: {sent: {from: totals, to: report, mode: full}}",
+    );
+    let monitor = Monitor::of(project.deliver("1.csv", "k,n\na,1\n").run("c"));
+    assert_has(&monitor.text("/flow"), &["report destination 1", "sent ○ full totals report"]);
+    assert_has(&monitor.page("/objects/report"), &["/runs/1?step=dtp_sent"]);
+    assert_has(&monitor.text("/dtps/sent"), &["To report"]);
+}
+
+#[test]
 fn the_history_comes_a_page_at_a_time_and_the_overview_counts_one_day() {
     let project = chain("\n    - command: test ${date} != 2027-01-05");
     project.fails(1, &["backfill", "c", "--from", "2027-01-01", "--to", "2027-03-11"]);

@@ -95,7 +95,13 @@ fn a_daemon_waits_for_a_command_to_end() {
 #[test]
 fn a_closed_pipe_is_no_fault_and_a_full_disk_is() {
     let project = chain("\n    - command: echo x >> trace\n    - command: echo x >> trace");
-    for args in [&["run", "c"][..], &["query", "SELECT 1"], &["history", "--json"]] {
+    for args in [
+        &["run", "c"][..],
+        &["query", "SELECT 1"],
+        &["history", "--json"],
+        &["schema"],
+        &["completions", "bash"],
+    ] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let output = project.command(args).stdout(writer).output().unwrap();

@@ -1,4 +1,4 @@
-//! Runs the `console` blocks of the README and of each example, and compares what they show.
+//! Runs the `console` blocks of the README, of the tutorial and of each example, and compares what they show.
 
 use std::{fs, path::Path, process::Command};
 
@@ -7,14 +7,15 @@ use crate::{
     services::postgres::Database,
 };
 
-/// Each command with the lines that are shown after it.
-fn transcript(markdown: &str) -> Vec<(&str, Vec<&str>)> {
+/// Each command with the lines that are shown after it. It goes on in those that start with `>`.
+fn transcript(markdown: &str) -> Vec<(String, Vec<&str>)> {
     let blocks = markdown.split("```console\n").skip(1).filter_map(|rest| rest.split("```").next());
-    let mut commands: Vec<(&str, Vec<&str>)> = Vec::new();
+    let mut commands: Vec<(String, Vec<&str>)> = Vec::new();
     for line in blocks.flat_map(str::lines) {
-        match line.strip_prefix("$ ") {
-            Some(command) => commands.push((command, Vec::new())),
-            None => commands.last_mut().unwrap().1.push(line),
+        match (line.strip_prefix("$ "), line.strip_prefix("> ")) {
+            (Some(command), _) => commands.push((command.to_owned(), Vec::new())),
+            (_, Some(more)) => commands.last_mut().unwrap().0 += &format!("\n{more}"),
+            _ => commands.last_mut().unwrap().1.push(line),
         }
     }
     commands
@@ -22,7 +23,7 @@ fn transcript(markdown: &str) -> Vec<(&str, Vec<&str>)> {
 
 /// A run's lines without their times, dates and request numbers, in no order.
 fn timeless<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let varies = |word: &&str| word.starts_with(char::is_numeric) && word.contains(['s', '-', ')']);
+    let varies = |word: &&str| word.starts_with(char::is_numeric) && word.contains(['s', '-', ')', ':']);
     let mut lines: Vec<String> = lines
         .map(|line| line.split_whitespace().filter(|word| !varies(word)).collect::<Vec<_>>().join(" "))
         .collect();
@@ -30,7 +31,7 @@ fn timeless<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
     lines
 }
 
-/// A command with nothing shown after it need only succeed.
+/// A command with nothing shown after it need only succeed. One that shows an error must fail.
 fn replay(markdown: &Path, project: &Project) {
     let binary = Path::new(env!("CARGO_BIN_EXE_deltachain"));
     let path = format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
@@ -38,7 +39,6 @@ fn replay(markdown: &Path, project: &Project) {
     let commands = transcript(&markdown);
     assert!(commands.iter().any(|(_, shown)| !shown.is_empty()), "no transcript in\n{markdown}");
     for (command, shown) in commands {
-        let command = command.replace("cargo run -- -C examples/sales", "deltachain");
         let output = Command::new("sh")
             .args(["-c", &command])
             .current_dir(project.path(""))
@@ -46,9 +46,12 @@ fn replay(markdown: &Path, project: &Project) {
             .envs(project.env.iter().cloned())
             .output()
             .unwrap();
-        assert!(output.status.success(), "{command}: {output:?}");
+        let is_refused = shown.iter().any(|line| line.starts_with("error: "));
+        assert_eq!(output.status.success(), !is_refused, "{command}: {output:?}");
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        if command.starts_with("deltachain run") && !shown.is_empty() {
+        let has_times =
+            ["run", "repair", "status", "requests"].map(Some).contains(&command.split(' ').nth(1));
+        if has_times && !shown.is_empty() {
             assert_eq!(
                 timeless(stdout.lines().chain(stderr.lines())),
                 timeless(shown.into_iter()),
@@ -62,7 +65,12 @@ fn replay(markdown: &Path, project: &Project) {
 
 #[test]
 fn the_readme() {
-    replay(&repository().join("README.md"), &Project::example("sales"));
+    replay(&repository().join("README.md"), &Project::empty());
+}
+
+#[test]
+fn the_tutorial() {
+    replay(&repository().join("docs/tutorial.md"), &Project::empty());
 }
 
 #[test]

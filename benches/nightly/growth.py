@@ -47,9 +47,14 @@ def year(data: Workload, spread: str) -> None:
         print(f"{spread}: {rows} rows grow to {totals[0]}; at most {peak} MiB of memory")
         for name, seconds in [("night", nights), ("totals", queries)]:
             early, late = statistics.median(seconds[2:7]), statistics.mean(seconds[-MONTH:])
-            print(f"  {name:7}{early:7.3f} s at night 5,{late:7.3f} s in the last {MONTH}: {late / early:.2f}x", end="")
+            print(
+                f"  {name:7}{early:7.3f} s at night 5,{late:7.3f} s in the last {MONTH}: {late / early:.2f}x",
+                end="",
+            )
             print(f"; slowest {max(seconds):.3f} s")
-        print(f"  on disk {fresh} MiB at first, {uncleaned} after the year, {mib_on_disk(project.home)} after cleanup")
+        print(
+            f"  on disk {fresh} MiB at first, {uncleaned} after the year, {mib_on_disk(project.home)} after cleanup"
+        )
 
 
 def size(data: Workload) -> None:
@@ -60,7 +65,10 @@ def size(data: Workload) -> None:
         files = [sized.night("recent", number, scale=data.rows) for number in range(1, 6)]
         with tempfile.TemporaryDirectory() as home:
             project = Project(Path(home), nightly_project(data.shape))
-            peaks = [night(project, sized.initial(), first), *(night(project, file, nights) for file in files)]
+            peaks = [
+                night(project, sized.initial(), first),
+                *(night(project, file, nights) for file in files),
+            ]
         print(f"{rows:>11} rows: first load {first[0]:6.2f} s, {peaks[0]} MiB; ", end="")
         print(f"a night of the same size {statistics.median(nights):.3f} s, {max(peaks[1:])} MiB")
 

@@ -9,6 +9,7 @@ use chrono_tz::Tz;
 use crate::{
     error::Error,
     log::StepLog,
+    meter::Listed,
     problem::Problem,
     record::Run,
     stop::{Signal, Stop},
@@ -111,6 +112,8 @@ pub struct StepContext {
     /// When the step began, which is before a restart if there was one.
     pub started: DateTime<Utc>,
     pub log: Arc<StepLog>,
+    /// For a step that can tell how far it is.
+    pub meter: Listed,
     pub(crate) firing: u32,
     pub(crate) stop: Signal,
     pub(crate) services: Arc<dyn Services>,

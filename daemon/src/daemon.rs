@@ -41,7 +41,7 @@ impl Args {
         let monitor = self.monitor.listen(&session.home()?).await?;
         let holding = session.hold(lock, Role::Daemon).await?;
         let host = &holding.host;
-        host.log_problems();
+        host.take_note_of_project();
         monitor.into_iter().for_each(|monitor| monitor.serve(host));
         tracing::info!(project = %host.home.root.display(), chains = host.project().chains().len(), "daemon ready");
         let (stop_alerts, stop) = tokio::sync::oneshot::channel();

@@ -9,6 +9,7 @@ use std::{
 use crate::failure::{Failure, Result};
 
 pub const MAIN_FILE: &str = "deltachain.yaml";
+pub const SCHEMA_FILE: &str = "deltachain.schema.json";
 
 #[derive(Debug, Clone)]
 pub struct Home {
@@ -23,7 +24,7 @@ impl Home {
             .filter(|root| root.join(MAIN_FILE).exists() || root.join(".deltachain").is_dir());
         root.map(|root| Self { root }).ok_or_else(|| {
             Failure::invalid(format!("there is no {MAIN_FILE} in {}", folder.display()))
-                .help("go to the project's folder, or name it with -C")
+                .help("go to the project's folder, or name it with -C; `deltachain init` starts a project")
         })
     }
 

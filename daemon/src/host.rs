@@ -11,6 +11,7 @@ use plugins::State;
 use crate::{
     failure::Result,
     home::Home,
+    lock::Lock,
     project::{Listing, Project},
     system_tables::HistoryTables,
 };
@@ -46,7 +47,12 @@ impl Host {
             Role::Command | Role::Daemon => History::open(&home.history())?,
         });
         let state = Self::state(&home);
-        let project = Arc::new(tokio::task::block_in_place(|| Project::load(&home, &state, None)));
+        let has_daemon =
+            role == Role::Daemon || role == Role::Reader && Lock::holder(&home).starts_with("daemon ");
+        let project = Arc::new(tokio::task::block_in_place(|| match has_daemon {
+            true => Project::load_or_last_good(&home, &state),
+            false => Project::load(&home, &state, None),
+        }));
         let runner = Runner::new(Arc::clone(&history), home.logs(), Arc::clone(&project) as _);
         let (project, reloading, scheduler) = (RwLock::new(project), Mutex::default(), Mutex::default());
         Ok(Arc::new(Self {
@@ -83,12 +89,19 @@ impl Host {
         *self.project.write() = Arc::clone(&project);
         self.runner.set_library(project);
         tracing::info!("project read again");
-        self.log_problems();
+        self.take_note_of_project();
         self.reschedule()
     }
 
-    pub fn log_problems(&self) {
-        for problem in self.project().problems.iter().filter(|_| self.role == Role::Daemon) {
+    /// The daemon logs the errors of each version that it reads, and keeps a copy of a good one.
+    pub fn take_note_of_project(&self) {
+        if self.role != Role::Daemon {
+            return;
+        }
+        if let Err(cause) = self.project().keep_as_last_good(&self.home) {
+            tracing::warn!("cannot keep a copy of the project's files: {cause}");
+        }
+        for problem in &self.project().problems {
             tracing::error!(
                 file = problem.file,
                 line = problem.line,

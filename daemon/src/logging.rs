@@ -1,13 +1,12 @@
 //! The program's own log, on standard error.
 
-use std::io::{IsTerminal, stderr};
+use std::io::stderr;
 
 use tracing_subscriber::EnvFilter;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum LogFormat {
     Text,
-    /// One JSON object a line
     Json,
 }
 
@@ -25,7 +24,7 @@ pub fn start(format: LogFormat, daemon: bool) {
         .with_target(false)
         .log_internal_errors(false);
     match format {
-        LogFormat::Text => logger.with_ansi(stderr().is_terminal()).init(),
+        LogFormat::Text => logger.with_ansi(crate::colour::is_wanted(&stderr())).init(),
         LogFormat::Json => logger.json().flatten_event(true).init(),
     }
 }

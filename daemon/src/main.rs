@@ -1,6 +1,9 @@
 //! The `deltachain` program: reads a project, and runs one command against it.
 
 mod alerts;
+mod bars;
+mod cli;
+mod colour;
 mod commands;
 mod daemon;
 mod failure;
@@ -14,19 +17,23 @@ mod operation;
 mod output;
 mod project;
 mod rows;
+mod schema;
 mod serve;
 mod session;
 mod sheet;
 mod socket;
+mod starter;
 mod suggest;
 mod system_tables;
 mod yaml;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::process::ExitCode;
 
-use clap::Parser;
-
-use crate::{failure::Result, logging::LogFormat, session::Session};
+use crate::{
+    cli::{Cli, Command},
+    failure::Result,
+    session::Session,
+};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -34,29 +41,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// SQL is planned recursively.
 const STACK_SIZE: usize = 16 << 20;
 
-/// Process chains and a delta engine for nightly loads.
-#[derive(Parser)]
-#[command(name = "deltachain", version)]
-struct Cli {
-    /// The project's folder
-    #[arg(short = 'C', value_name = "DIR", default_value = ".", global = true)]
-    project: PathBuf,
-    /// How log lines on standard error are written
-    #[arg(long, value_enum, default_value = "text", global = true)]
-    log_format: LogFormat,
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(clap::Subcommand)]
-enum Command {
-    #[command(flatten)]
-    OnProject(commands::Command),
-    Daemon(daemon::Args),
-}
-
 fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    match run(Cli::read()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             if let Some(text) = failure.render() {
@@ -76,6 +62,7 @@ fn run(cli: Cli) -> Result<()> {
         let session = Session::new(cli.project, commands::routes);
         let result = match cli.command {
             Command::OnProject(command) => command.execute(&session).await,
+            Command::Completions { shell } => cli::print_completions(shell),
             Command::Daemon(args) => Box::pin(args.execute(&session)).await,
         };
         session.close().await;

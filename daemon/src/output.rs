@@ -12,7 +12,10 @@ use chrono_tz::Tz;
 use comfy_table::{Table, presets::NOTHING};
 use serde::Serialize;
 
-use crate::failure::{Failure, Result};
+use crate::{
+    colour,
+    failure::{Failure, Result},
+};
 
 /// The choice that every listing has.
 #[derive(Debug, Clone, Copy, Default, clap::Args)]
@@ -37,12 +40,12 @@ impl Json {
 }
 
 pub fn print(text: impl Display) -> Result<()> {
-    let text = harmless(&text.to_string());
+    let text = colour::for_stream(harmless(&text.to_string()), &stdout());
     if text.is_empty() { Ok(()) } else { writeln!(stdout(), "{text}").map_err(Failure::output) }
 }
 
 pub fn note(text: impl Display) {
-    let _ = writeln!(stderr(), "{}", harmless(&text.to_string()));
+    let _ = writeln!(stderr(), "{}", colour::for_stream(harmless(&text.to_string()), &stderr()));
 }
 
 /// Text from files and programs must not steer the terminal.
@@ -70,13 +73,18 @@ pub fn time(time: DateTime<Utc>, zone: Tz) -> String {
 
 /// Up to now, if it has not ended.
 pub fn elapsed(started: Option<DateTime<Utc>>, ended: Option<DateTime<Utc>>) -> String {
-    let length =
-        started.map(|started| (ended.unwrap_or_else(Utc::now) - started).to_std().unwrap_or_default());
-    cell(length.map(|length| match length.as_secs() {
+    cell(
+        started
+            .map(|started| length((ended.unwrap_or_else(Utc::now) - started).to_std().unwrap_or_default())),
+    )
+}
+
+pub fn length(length: Duration) -> String {
+    match length.as_secs() {
         0 => format!("{}ms", length.as_millis()),
         1..60 => format!("{:.1}s", length.as_secs_f64()),
         seconds => Span(Duration::from_secs(seconds)).to_string(),
-    }))
+    }
 }
 
 /// A step's id, with the number of a later firing.

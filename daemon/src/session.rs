@@ -1,6 +1,10 @@
 //! A command's way to its project: through the process that holds the lock, or by taking it.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use chains::{History, Library, Run, RunId};
 use parking_lot::Mutex;
@@ -43,6 +47,11 @@ pub struct Holding {
 impl Session {
     pub fn new(folder: PathBuf, routes: fn() -> Routes) -> Self {
         Self { folder, routes, holding: Mutex::default() }
+    }
+
+    /// As it was given. It need not be a project.
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     pub fn home(&self) -> Result<Home> {

@@ -16,6 +16,19 @@ pub struct Context<'a> {
     pub actor: &'a Actor,
     /// Once it is set, the operation soon ends with [`Error::Cancelled`](crate::Error::Cancelled).
     pub cancel: &'a AtomicBool,
+    /// Called from any thread, after each large piece of work.
+    pub progress: &'a (dyn Fn(Progress) + Sync),
+}
+
+/// How a long operation gets on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Progress {
+    /// A stage begins that has about so many units of work, be they bytes, rows or ranges of keys.
+    Stage(u64),
+    Done {
+        units: u64,
+        rows: u64,
+    },
 }
 
 /// Who asks.

@@ -36,7 +36,7 @@ impl<'a> Deref for Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(snapshot: Snapshot<'a>, catalog: &'a Catalog, folder: &'a Folder) -> Self {
-        let writer = Writer::new(folder, snapshot.context.cancel, snapshot.context.model.memory);
+        let writer = Writer::new(folder, snapshot.context);
         Self { snapshot, catalog, folder, writer, fresh: Mutex::default(), fetched_from: Mutex::default() }
     }
 

@@ -21,7 +21,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use crate::{
-    context::Context,
+    context::{Context, Progress},
     draft::Draft,
     error::{Error, Result},
     field::FieldType,
@@ -175,6 +175,10 @@ impl Intake for Loading<'_> {
         self.context.cancel
     }
 
+    fn progress(&self, progress: Progress) {
+        (self.context.progress)(progress);
+    }
+
     fn wanted(&self) -> Wanted {
         self.wanted.clone()
     }
@@ -305,6 +309,7 @@ impl StretchWriter for Stretching<'_> {
             Sink::Files(_) | Sink::Nowhere => loading.stored_form(rows)?,
         };
         self.finished.rows += rows.num_rows() as u64;
+        loading.progress(Progress::Done { units: 0, rows: rows.num_rows() as u64 });
         match (loading.sink, &mut self.encoder) {
             (Sink::Nowhere, _) => {}
             (Sink::Memory, _) => self.finished.batches.push(rows),

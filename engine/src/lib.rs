@@ -43,7 +43,7 @@ mod validate;
 mod value;
 mod variables;
 
-pub use context::{Actor, Context, Host};
+pub use context::{Actor, Context, Host, Progress};
 pub use datafusion::{arrow, parquet};
 pub use dtp::DeletePrevious;
 pub use engine::Engine;

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use datafusion::arrow::array::{ArrayRef, UInt8Array};
 use serde::{Deserialize, Serialize};
 
-use crate::{error::Result, ids::RequestId, memory::Memory, variables::Variables};
+use crate::{context::Progress, error::Result, ids::RequestId, memory::Memory, variables::Variables};
 
 /// Something that delivers rows into a PSA.
 pub trait Source: Send + Sync {
@@ -83,6 +83,9 @@ pub trait Intake: Send + Sync {
 
     /// Set once the step is cancelled, for a source that waits.
     fn cancel(&self) -> &AtomicBool;
+
+    /// For a source that knows how much it has to read. The engine counts the rows itself.
+    fn progress(&self, _: Progress) {}
 
     fn wanted(&self) -> Wanted;
 

@@ -11,7 +11,7 @@ use std::{
 
 use chains::{Outcome, Problem, StepContext, StepError, Variables};
 use engine::{
-    Actor, Context, Engine, Host, Model, Report, Template, arrow::array::RecordBatch,
+    Actor, Context, Engine, Host, Model, Progress, Report, Template, arrow::array::RecordBatch,
     definition::Definitions, destination::Destination, source::Source,
 };
 use indexmap::IndexMap;
@@ -168,7 +168,14 @@ impl Warehouse {
     ) -> engine::Result<T> {
         let (variables, host) =
             (RunVariables(variables.clone()), Surroundings { warehouse: self, rows: true });
-        let context = Context { model: &self.model, variables: &variables, host: &host, actor, cancel };
+        let context = Context {
+            model: &self.model,
+            variables: &variables,
+            host: &host,
+            actor,
+            cancel,
+            progress: &drop,
+        };
         tokio::task::block_in_place(|| operation(&*self.state.engine(actor)?, context))
     }
 
@@ -233,7 +240,15 @@ impl Warehouse {
         let turn = Arc::clone(self.state.turns.lock().entry(object.to_lowercase()).or_default());
         let _turn = step.interruptible(async { Ok(turn.lock().await) }).await?;
         let actor = Actor::Step { run: engine::RunId(step.run.id.0), key: step.key.clone() };
-        let report = self.apart(step, actor, operation).await?;
+        let meter = Arc::clone(&step.meter);
+        let progress = move |progress| match progress {
+            Progress::Stage(units) => meter.begin(units),
+            Progress::Done { units, rows } => meter.advance(units, rows),
+        };
+        let metered = move |engine: &Engine, context: Context<'_>| {
+            operation(engine, Context { progress: &progress, ..context })
+        };
+        let report = self.apart(step, actor, metered).await?;
         report.notes.iter().for_each(|note| step.log.line(note));
         let mut message = summary(&report);
         if let Some(failure) = report.failure {

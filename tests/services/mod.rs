@@ -1,10 +1,14 @@
-//! Tests that need a real server or a browser. They are ignored by a plain `cargo test`; `.ci/services` runs them.
+//! Tests that need more than Rust: a server, a browser, a terminal or dpkg. They are ignored by a plain
+//! `cargo test`; `.ci/services` runs them.
 
 mod browser;
 mod cdc;
 mod connections;
 mod destinations;
+mod init;
 mod monitor;
+mod package;
 mod pgbench;
 pub mod postgres;
 mod sources;
+mod terminal;

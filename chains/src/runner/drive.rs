@@ -281,6 +281,11 @@ impl<'a> Driver<'a> {
             zone: self.chain.zone,
             started: record.started.unwrap_or(run.created),
             log: Arc::new(StepLog::new(log, self.scope.job.library.secrets().clone())),
+            meter: self.scope.runner.meters.list(
+                record.key(run),
+                (run.id, self.origin.id),
+                record.step.clone(),
+            ),
             firing: record.firing,
             stop: Signal::default(),
             services: Arc::clone(self.scope) as _,

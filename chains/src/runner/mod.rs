@@ -27,6 +27,7 @@ use crate::{
     definition::{Overlap, Trigger},
     error::{Error, Result},
     history::{History, NewRun, Tables},
+    meter::{Meters, Reading},
     record::{Cause, Run, RunId, RunStatus, StepRecord},
     stop::Stop,
     variables::Params,
@@ -68,6 +69,9 @@ pub struct Progress {
     pub run: Run,
     /// The steps that have ended, those of child chains included.
     pub steps: Vec<StepRecord>,
+    /// How far the others are.
+    #[serde(default)]
+    pub running: Vec<Reading>,
     /// The mark to ask with next.
     pub mark: i64,
     /// Whether this process is still at work on it.
@@ -86,6 +90,7 @@ pub struct Runner {
     logs: PathBuf,
     library: RwLock<Arc<dyn Library>>,
     lanes: Lanes,
+    meters: Meters,
     /// Held from the check that a run may be queued until it is.
     admission: Mutex<()>,
     /// Runs whose failure the history could not take, as on a full disk.
@@ -101,6 +106,7 @@ impl Runner {
             logs,
             library: RwLock::new(library),
             lanes: Lanes::default(),
+            meters: Meters::default(),
             admission: Mutex::default(),
             unrecorded: Mutex::default(),
             steps_changed: watch::Sender::default(),
@@ -215,7 +221,7 @@ impl Runner {
                 (run.status, run.message) = (RunStatus::Failed, Some(message.clone()));
             }
             if !active || !steps.is_empty() || tokio::time::Instant::now() >= until {
-                return Ok(Progress { run, steps, mark: next, active });
+                return Ok(Progress { run, steps, running: self.readings(id), mark: next, active });
             }
             tokio::select! {
                 _ = changes.changed() => {}
@@ -223,6 +229,11 @@ impl Runner {
                 () = tokio::time::sleep_until(until) => {}
             }
         }
+    }
+
+    /// How far the running steps of a run are, if this process carries it out.
+    pub fn readings(&self, run: RunId) -> Vec<Reading> {
+        self.meters.read(run)
     }
 
     pub fn is_idle(&self) -> bool {

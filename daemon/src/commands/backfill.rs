@@ -24,6 +24,7 @@ const MAX_DAYS: i64 = 3660;
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
+    /// The chain to run
     chain: String,
     /// The first business date
     #[arg(long, value_name = "YYYY-MM-DD")]

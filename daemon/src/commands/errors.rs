@@ -10,7 +10,7 @@ use crate::{
     failure::Result,
     host::Host,
     operation::Operation,
-    output::{self, Json},
+    output::Json,
     rows::{self, Format},
     session::Session,
     sheet,
@@ -21,6 +21,7 @@ const DEFAULT_LIMIT: usize = 1000;
 /// Show a DTP's error stack, or correct it in a spreadsheet
 #[derive(clap::Args)]
 pub struct Args {
+    /// The DTP whose stack it is
     dtp: String,
     /// Write the stack to a CSV file
     #[arg(long, value_name = "FILE", conflicts_with = "import")]
@@ -108,11 +109,9 @@ impl Args {
             let sheet =
                 host.engine(&Actor::Onlooker, |engine, context| engine.export_errors(context, &dtp))?;
             sheet::write(&file, &sheet)?;
-            return output::print(format!(
-                "wrote {} to {}",
-                plugins::counted(sheet.rows.len() as u64, "row"),
-                file.display()
-            ));
+            let (rows, file) = (sheet.rows.len() as u64, file.display().to_string());
+            let text = format!("wrote {} to {file}", plugins::counted(rows, "row"));
+            return json.print(&serde_json::json!({"file": file, "rows": rows}), |_| text);
         }
         let written = host.engine(&Actor::Onlooker, |engine, context| {
             let rows = stacked(engine, context, &dtp)?;

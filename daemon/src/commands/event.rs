@@ -9,6 +9,7 @@ use crate::{failure::Result, host::Host, operation::Operation, output::Json, ses
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
+    /// The event's name
     name: String,
     #[command(flatten)]
     #[serde(skip)]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cancel;
 use crate::{
+    bars::Bars,
     failure::{Failure, Kind, Result},
     host::{Host, Role},
     operation::{Operation, RunRef},
@@ -15,6 +16,7 @@ use crate::{
 };
 
 const PATIENCE: Duration = Duration::from_secs(2);
+const EAGER: Duration = Duration::from_millis(200);
 const MAX_ID_WIDTH: usize = 40;
 
 /// The reply of an operation that starts runs.
@@ -57,6 +59,9 @@ pub struct Follow {
     run: RunId,
     #[serde(default)]
     mark: i64,
+    /// Answers sooner, for one who shows how far the running steps are.
+    #[serde(default)]
+    eager: bool,
 }
 
 impl Operation for Follow {
@@ -65,7 +70,7 @@ impl Operation for Follow {
     type Reply = Progress;
 
     async fn perform(self, host: &Host) -> Result<Progress> {
-        Ok(host.runner.progress(self.run, self.mark, PATIENCE).await?)
+        Ok(host.runner.progress(self.run, self.mark, if self.eager { EAGER } else { PATIENCE }).await?)
     }
 }
 
@@ -98,24 +103,23 @@ async fn follow(session: &Session, started: &Started, json: Json) -> Result<()> 
     };
     for run in &started.runs {
         let (mut mark, mut failed) = (started.mark, Vec::new());
+        let mut bars = Bars::new(started.width);
         let run = loop {
-            let follow = Follow { run: run.id, mark };
+            let follow = Follow { run: run.id, mark, eager: bars.are_seen() };
             let progress =
                 if started.daemon { session.ask_daemon(follow).await? } else { session.call(follow).await? };
-            print(
-                progress
-                    .steps
-                    .iter()
-                    .map(|step| line(step, run.id, started.width))
-                    .collect::<Vec<_>>()
-                    .join("\n"),
-            );
+            bars.show(&progress.running);
+            let lines: Vec<_> = progress.steps.iter().map(|step| line(step, run.id, started.width)).collect();
+            if !lines.is_empty() {
+                bars.around(|| print(lines.join("\n")));
+            }
             failed.extend(progress.steps.into_iter().filter(|step| step.status == StepStatus::Failed));
             mark = progress.mark;
             if !progress.active {
                 break progress.run;
             }
         };
+        drop(bars);
         if started.daemon && !run.status.has_ended() {
             failures.push(daemon_gone(run.id));
             ended.push(run);

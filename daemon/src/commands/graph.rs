@@ -15,7 +15,9 @@ use crate::{
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
+    /// The chain to show
     chain: String,
+    /// How to write it
     #[arg(long, value_enum, default_value = "text")]
     #[serde(skip)]
     format: Format,

@@ -9,6 +9,7 @@ use crate::{failure::Result, host::Host, operation::Operation, session::Session}
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
+    /// A delta DTP
     dtp: String,
     #[command(flatten)]
     #[serde(default, rename = "dry_run")]

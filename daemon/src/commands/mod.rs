@@ -12,6 +12,7 @@ pub mod flow;
 pub mod follow;
 pub mod graph;
 pub mod history;
+mod init;
 pub mod logs;
 mod mark_fetched;
 pub mod metrics;
@@ -27,6 +28,7 @@ mod reset_delta;
 pub mod resume;
 pub mod run;
 mod schedule;
+mod schema;
 pub mod show;
 mod simulate;
 pub mod status;
@@ -56,6 +58,7 @@ macro_rules! commands {
 }
 
 commands! {
+    Init: init,
     Validate: validate,
     Run: run,
     Status: status,
@@ -85,6 +88,7 @@ commands! {
     ResetDelta: reset_delta,
     Verify: verify,
     Backup: backup,
+    Schema: schema,
 }
 
 pub fn routes() -> Routes {

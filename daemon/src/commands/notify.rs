@@ -16,6 +16,7 @@ use crate::{
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
+    /// Only this notifier
     notifier: Option<String>,
     /// Send the trial alert
     #[arg(long, required = true)]

@@ -8,6 +8,7 @@ use crate::{failure::Result, host::Host, operation::Operation, output::Json, ses
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
+    /// The chain to pause
     pub chain: String,
     #[command(flatten)]
     #[serde(skip)]

@@ -6,7 +6,7 @@ use engine::{Actor, AsOf, Template};
 use crate::{
     failure::{Failure, Kind, Result},
     operation::RunRef,
-    output::Json,
+    output::{self, Json},
     rows::{self, Format},
     session::Session,
 };
@@ -14,8 +14,10 @@ use crate::{
 /// Run read-only SQL over the stores, the PSA and the history
 #[derive(clap::Args)]
 pub struct Args {
+    /// One SELECT statement
     #[arg(allow_hyphen_values = true)]
     sql: String,
+    /// How to write the rows
     #[arg(long, value_enum, default_value = "table")]
     format: Format,
     /// See the data as this run left it
@@ -29,6 +31,9 @@ impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
         let host = session.reader().await?;
         host.project().warehouse()?;
+        if !host.project().problems.is_empty() {
+            output::note("warning: the project's files have errors, which `deltachain validate` shows");
+        }
         let run = self.as_of.map(|run| run.find(&host.history)).transpose()?;
         let as_of =
             run.map(|run| AsOf { run: engine::RunId(run.id.0), ended: run.ended.unwrap_or_else(Utc::now) });

@@ -9,6 +9,7 @@ use crate::{failure::Result, host::Host, operation::Operation, session::Session}
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
+    /// The source whose position is dropped
     source: String,
     #[command(flatten)]
     #[serde(default, rename = "dry_run")]

@@ -18,6 +18,7 @@ use crate::{
 /// Run a chain and wait for it
 #[derive(clap::Args)]
 pub struct Args {
+    /// The chain to run
     chain: String,
     /// The business date [default: today plus the chain's date_offset]
     #[arg(long, value_name = "YYYY-MM-DD")]

@@ -20,6 +20,7 @@ const MAX_COUNT: usize = 100_000;
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
+    /// The chain whose slots to list
     chain: String,
     /// List the slots after this date or time; without an offset it is in the chain's zone [default: now]
     #[arg(long, value_name = "TIME")]

@@ -1,10 +1,11 @@
 //! `show`
 
-use chains::{Run, RunStatus, StepRecord};
+use chains::{Reading, Run, RunStatus, StepRecord};
 use chrono_tz::Tz;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    bars,
     failure::Result,
     host::Host,
     operation::{Operation, RunRef},
@@ -28,6 +29,9 @@ pub struct Shown {
     #[serde(flatten)]
     pub run: Run,
     pub steps: Vec<StepRecord>,
+    /// How far its running steps are. Only the process that carries them out knows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub running: Vec<Reading>,
 }
 
 impl Operation for Args {
@@ -37,13 +41,17 @@ impl Operation for Args {
 
     async fn perform(self, host: &Host) -> Result<Shown> {
         let run = self.run.find(&host.history)?;
-        Ok(Shown { steps: host.history.steps(run.id)?, run })
+        Ok(Shown { steps: host.history.steps(run.id)?, running: host.runner.readings(run.id), run })
     }
 }
 
 impl Shown {
+    pub fn reading(&self, step: &StepRecord) -> Option<&Reading> {
+        self.running.iter().find(|own| step.ended.is_none() && own.run == step.run && own.step == step.step)
+    }
+
     fn text(&self, zone: Tz) -> String {
-        let Self { run, steps } = self;
+        let Self { run, steps, .. } = self;
         let mut lines = vec![format!("run {} of {} for {}: {}", run.id, run.chain, run.date, run.status)];
         let mut fact = |label: &str, value: Option<String>| {
             lines.extend(value.map(|value| format!("  {label:<8} {value}")))
@@ -74,7 +82,7 @@ impl Shown {
                 attempt,
                 cell(step.rows),
                 elapsed(step.started, step.ended),
-                cell(step.message.as_ref()),
+                cell(self.reading(step).map(bars::figures).or(step.message.clone())),
             ]
         };
         format!(
@@ -88,6 +96,6 @@ impl Shown {
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
         let host = session.reader().await?;
-        self.json.print(&self.perform(&host).await?, |shown| shown.text(host.project().zone()))
+        self.json.print(&session.ask(self).await?, |shown| shown.text(host.project().zone()))
     }
 }

@@ -12,6 +12,7 @@ use crate::{
 /// Show the rows that wait for a DTP at each of its stages, and write nothing
 #[derive(clap::Args)]
 pub struct Args {
+    /// The DTP to try
     dtp: String,
     /// How many source rows to take
     #[arg(long, value_name = "N", default_value_t = 20)]

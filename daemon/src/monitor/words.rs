@@ -62,7 +62,7 @@ pub fn linked_message(text: &str, project: &Project) -> Markup {
         model
             .dtp(name)
             .map(|_| links::dtp(name))
-            .or_else(|_| model.table(name).map(|_| links::object(name)))
+            .or_else(|_| model.anything(name).map(|_| links::object(name)))
             .ok()
     })
 }

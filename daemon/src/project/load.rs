@@ -29,8 +29,18 @@ impl Project {
     /// `before` is the version in force, whose parts stay where their edits are bad.
     pub fn load(home: &Home, state: &Arc<State>, before: Option<&Self>) -> Self {
         let listing = Listing::of(&home.root);
+        let files = listing.read(&home.root);
+        Self::of_files(listing, files, state, before)
+    }
+
+    pub(super) fn of_files(
+        listing: Listing,
+        read: Vec<ProjectFile>,
+        state: &Arc<State>,
+        before: Option<&Self>,
+    ) -> Self {
         let (mut merged, mut files) = (Merged::default(), Vec::new());
-        for file in listing.read(&home.root) {
+        for file in read {
             let spoiled = file.document.root.is_none()
                 || file.document.faults.iter().any(|fault| fault.problem.path.len() < 2);
             match before.and_then(|before| before.definitions.documents.get(&file.name)).filter(|_| spoiled) {

@@ -21,6 +21,10 @@ const NOT_IN_THIS_VERSION: [&str; 2] = ["storage", "cluster"];
 /// Finding a line reads the file up to it, and nobody reads more errors than this.
 const MAX_PLACED: usize = 2000;
 
+pub fn top_level_keys() -> impl Iterator<Item = &'static str> {
+    SETTINGS.into_iter().chain(DATA_SECTIONS).chain(OTHER_SECTIONS)
+}
+
 #[derive(Clone, Copy)]
 pub struct Definition<'a> {
     pub file: &'a ProjectFile,
@@ -57,7 +61,7 @@ impl<'a> Merged<'a> {
     }
 
     fn add_key(&mut self, top: Definition<'a>) {
-        let known = || SETTINGS.into_iter().chain(DATA_SECTIONS).chain(OTHER_SECTIONS);
+        let known = top_level_keys;
         let mut key = top.entry.key.clone();
         if NOT_IN_THIS_VERSION.contains(&key.as_str()) {
             let problem =

@@ -4,6 +4,7 @@
 mod chain;
 mod diagnostic;
 mod files;
+mod last_good;
 mod load;
 mod merge;
 
@@ -14,6 +15,8 @@ use chrono_tz::Tz;
 pub use diagnostic::{Diagnostic, Reach};
 pub use files::Listing;
 use indexmap::IndexMap;
+#[cfg(test)]
+pub use merge::top_level_keys;
 use plugins::Warehouse;
 
 use crate::{

@@ -18,6 +18,7 @@ use super::{
     sums::Sums,
 };
 use crate::{
+    context::Progress,
     definition::StoreType,
     error::Result,
     fold::{self, Form, Style},
@@ -55,6 +56,7 @@ impl Transfer<'_> {
     pub fn run(&self) -> Result<Moved> {
         let (route, feeds) = (self.route, &self.job.feeds);
         let rows = feeds.iter().map(|feed| feed.segment.len()).sum();
+        (self.writer.progress)(Progress::Stage(rows));
         for feed in feeds.iter().dedup_by(|a, b| a.earlier == b.earlier) {
             route
                 .pass(self.job, feed, Goal::Keys)?
@@ -136,6 +138,7 @@ impl Transfer<'_> {
         for index in feeds.clone() {
             self.writer.proceed()?;
             let (feed, mut bad) = (&self.job.feeds[index], Vec::new());
+            (self.writer.progress)(Progress::Done { units: feed.segment.len(), rows: feed.segment.len() });
             let reach = feed.segment.reach(&self.job.selection, &program.source.fields);
             // Statistics do not tell of rows that pass because they lack a value.
             let complete = !feed.segment.has_faults()

@@ -23,7 +23,7 @@ impl Engine {
     ) -> Result<Vec<Option<String>>> {
         let snapshot = self.snapshot(context)?;
         let step = |request: &RequestInfo| {
-            let object = snapshot.object_id(context.model.table(&request.object)?);
+            let object = snapshot.object_id(context.model.anything(&request.object)?);
             request.run.map_or(Ok(None), |run| snapshot.catalog().step_behind(run, &object, request.id))
         };
         requests.iter().map(step).collect()

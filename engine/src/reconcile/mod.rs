@@ -20,6 +20,7 @@ use roaring::RoaringBitmap;
 use scatter::Scattered;
 
 use crate::{
+    context::Progress,
     error::Result,
     fold::{Form, Rules},
     mode::RecordMode,
@@ -152,7 +153,12 @@ pub fn reconcile(
     for input in &mut job.inputs {
         input.keys.expect(ranges.iter().filter(|range| range.meets(input)).count());
     }
-    let outcomes = parallel::map_on(writer.memory.lanes(), &ranges, |range| job.reconcile_range(range))?;
+    (writer.progress)(Progress::Stage(ranges.len() as u64));
+    let rows: u64 = job.inputs.iter().filter(|input| input.leads).map(|input| input.segment.len()).sum();
+    let count_one = |_: &_| (writer.progress)(Progress::Done { units: 1, rows: rows / ranges.len() as u64 });
+    let outcomes = parallel::map_on(writer.memory.lanes(), &ranges, |range| {
+        job.reconcile_range(range).inspect(count_one)
+    })?;
     let reconciled = outcome::combine(&job.inputs, [newcomers].into_iter().chain(outcomes));
     debug_assert_eq!(
         count(&reconciled.active) + reconciled.changes().removed,

@@ -23,6 +23,7 @@ use super::{
     sync::Syncer,
 };
 use crate::{
+    context::{Context, Progress},
     error::{Error, Result},
     fail_point::FailPoint,
     memory::Memory,
@@ -41,13 +42,21 @@ pub struct Writer<'a> {
     folder: &'a Folder,
     cancel: &'a AtomicBool,
     pub memory: Memory,
+    pub progress: &'a (dyn Fn(Progress) + Sync),
     written: Mutex<Vec<String>>,
     syncer: Mutex<Option<Syncer>>,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(folder: &'a Folder, cancel: &'a AtomicBool, memory: Memory) -> Self {
-        Self { folder, cancel, memory, written: Mutex::default(), syncer: Mutex::default() }
+    pub fn new(folder: &'a Folder, Context { cancel, progress, model, .. }: Context<'a>) -> Self {
+        Self {
+            folder,
+            cancel,
+            progress,
+            memory: model.memory,
+            written: Mutex::default(),
+            syncer: Mutex::default(),
+        }
     }
 
     pub fn grain(&self) -> Grain {

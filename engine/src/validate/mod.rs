@@ -59,7 +59,7 @@ impl Model {
 
 fn onlooker<'a>(model: &'a Model, variables: &'a dyn Variables, host: &'a dyn Host) -> Context<'a> {
     static NEVER: AtomicBool = AtomicBool::new(false);
-    Context { model, variables, host, actor: &Actor::Onlooker, cancel: &NEVER }
+    Context { model, variables, host, actor: &Actor::Onlooker, cancel: &NEVER, progress: &drop }
 }
 
 fn view(name: &str, context: Context<'_>) -> Result<Table, Problem> {

@@ -153,7 +153,14 @@ impl Warehouse {
 
     fn act<T>(&self, actor: Actor, operation: impl FnOnce(&Engine, Context<'_>) -> T) -> T {
         let (around, cancel) = (&self.around, &AtomicBool::new(false));
-        let context = Context { model: &self.model, variables: around, host: around, actor: &actor, cancel };
+        let context = Context {
+            model: &self.model,
+            variables: around,
+            host: around,
+            actor: &actor,
+            cancel,
+            progress: &drop,
+        };
         operation(self.engine.as_ref().unwrap(), context)
     }
 

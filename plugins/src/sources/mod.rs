@@ -15,7 +15,8 @@ pub(crate) use database::Databases;
 pub use database::{Backlog, FIELDS_FILE};
 pub use definition::SourceDef;
 use engine::{Problem, Variables, source::Source};
-pub(crate) use file::{DecimalMark, Encoding, Format, Separator};
+pub(crate) use file::{DecimalMark, Format, Separator};
+pub use file::{Encoding, Proposal, ProposedColumn, propose};
 
 /// A kind of source, chosen by the key that says where its rows are.
 struct Kind {

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, mem};
 
 use engine::{
-    Error, RecordMode, Result,
+    Error, Progress, RecordMode, Result,
     arrow::{array::ArrayRef, buffer::Buffer},
     convert::{Column, Evidence, Spellings, quoted},
     source::{Fault, Intake, STRETCH_ROWS, SourceRows, Stretch, StretchWriter},
@@ -34,6 +34,11 @@ pub struct Pass<'a> {
 }
 
 impl Pass<'_> {
+    /// Tells how much more of the file has been read.
+    pub fn count_bytes(&self, units: u64) {
+        self.intake.inspect(|intake| intake.progress(Progress::Done { units, rows: 0 }));
+    }
+
     pub fn place(&self, line: u64) -> String {
         format!("{}, {} {line}", self.file, self.unit)
     }

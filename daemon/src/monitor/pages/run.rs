@@ -34,22 +34,22 @@ pub async fn page(
     let run = run.parse().map_err(Failure::invalid).map_err(Trouble::missing)?;
     let shown =
         carry_out(&host, show::Args { run, json: Json::default() }).await.map_err(Trouble::missing)?;
-    let (show::Shown { run, steps: records }, project) = (shown, host.project());
+    let (show::Shown { run, steps: records, .. }, project) = (&shown, host.project());
     let source = host.history.source_of(run.id)?;
     let graph =
         tokio::task::block_in_place(|| project.restore(&run.chain, &source)).map(|chain| Graph::of(&chain));
     let current = chosen
         .step
         .and_then(|name| records.iter().rfind(|step| step.step.to_lowercase() == name.to_lowercase()));
-    let (current, is_undone) = (current.or_else(|| most_telling(&records)), undo::is_undone(&host, &run)?);
+    let (current, is_undone) = (current.or_else(|| most_telling(records)), undo::is_undone(&host, run)?);
     let content = html! {
         header.title {
             h1 { "Run " (run.id) " of " a href=(links::chain(&run.chain)) { (run.chain) } }
             (Mark::from(run.status))
             @if is_undone { (Mark::UNDONE) }
-            div.actions { @if !is_undone { (actions(&run)) } }
+            div.actions { @if !is_undone { (actions(run)) } }
         }
-        (facts(&run, &records, project.zone()))
+        (facts(run, records, project.zone()))
         div.troubles {
             // The panel of the step has the message, unless another step is chosen or none has failed.
             @if let Some(message) = run.message.as_ref().filter(|_| current.is_none_or(|step| step.status != StepStatus::Failed)) {
@@ -59,16 +59,16 @@ pub async fn page(
         div.split {
             div {
                 (diagram::heading("Graph"))
-                (steps::strip(&records, current))
+                (steps::strip(records, current))
                 @match &graph {
-                    Ok(graph) => (steps::diagram(graph, &records, current)),
+                    Ok(graph) => (steps::diagram(graph, records, current)),
                     Err(problem) => p.empty { "There is no graph, as " (words::message(&problem.message)) },
                 }
                 h2 { "Timeline" }
-                (steps::timeline(&run, &records, current))
+                (steps::timeline(&shown, current))
             }
             aside.panel aria-label="The chosen step" {
-                @if let Some(step) = current { (step::panel(&host, &run, step, is_undone).await?) }
+                @if let Some(step) = current { (step::panel(&host, &shown, step, is_undone).await?) }
             }
         }
     };

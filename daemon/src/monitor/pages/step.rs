@@ -3,12 +3,16 @@
 use std::sync::Arc;
 
 use axum::extract::{Path, Query, State};
-use chains::{Run, RunId, StepRecord, StepStatus};
+use chains::{RunId, StepRecord, StepStatus};
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use crate::{
-    commands::logs::{self, Line},
+    bars,
+    commands::{
+        logs::{self, Line},
+        show::Shown,
+    },
     failure::Result,
     host::Host,
     monitor::{frame::Trouble, links, marks::Mark, words},
@@ -41,7 +45,8 @@ pub async fn whole_log(
     Ok(lines.into_iter().map(text).collect())
 }
 
-pub async fn panel(host: &Arc<Host>, run: &Run, step: &StepRecord, is_undone: bool) -> Result<Markup> {
+pub async fn panel(host: &Arc<Host>, shown: &Shown, step: &StepRecord, is_undone: bool) -> Result<Markup> {
+    let run = &shown.run;
     let mut lines = log(host, RunRef::Number(run.id), Some(step.step.clone()), Some(TAIL)).await?;
     lines.retain(|line| line.run == run.id);
     let has_failed = step.status == StepStatus::Failed;
@@ -57,6 +62,10 @@ pub async fn panel(host: &Arc<Host>, run: &Run, step: &StepRecord, is_undone: bo
             @if let Some(branch) = &step.branch { div { dt { "Branch" } dd { (branch) } } }
             @if let Some(child) = step.child { div { dt { "Child chain" } dd { a href=(links::run(child)) { "run " (child) } } } }
         }
+        p.progress { @if let Some(reading) = shown.reading(step) {
+            @if let Some(share) = reading.share { progress value=(share) {} }
+            (bars::figures(reading))
+        } }
         div.notice[has_failed].bad[has_failed] {
             @if let Some(message) = &step.message { p { (words::linked_message(message, &host.project())) } }
             (words::help(step.help.as_deref()))

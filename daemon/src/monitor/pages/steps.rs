@@ -2,12 +2,15 @@
 
 use std::collections::HashMap;
 
-use chains::{Run, StepRecord, StepStatus};
+use chains::{StepRecord, StepStatus};
 use chrono::Utc;
 use maud::{Markup, html};
 
 use crate::{
-    commands::graph::{Graph, Vertex},
+    commands::{
+        graph::{Graph, Vertex},
+        show::Shown,
+    },
     monitor::{
         drawing::{
             diagram::{self, Arrow, Direction, Node},
@@ -80,7 +83,8 @@ fn summary(step: &StepRecord) -> String {
     }
 }
 
-pub fn timeline(run: &Run, steps: &[StepRecord], current: Option<&StepRecord>) -> Markup {
+pub fn timeline(shown: &Shown, current: Option<&StepRecord>) -> Markup {
+    let Shown { run, steps, .. } = shown;
     let from = run.started.unwrap_or(run.created);
     let scale = Scale { from, to: run.ended.unwrap_or_else(Utc::now) };
     let ticks = (0..=2).map(|half| from + (scale.to - from) * half / 2);
@@ -96,7 +100,9 @@ pub fn timeline(run: &Run, steps: &[StepRecord], current: Option<&StepRecord>) -
                 @let (mark, is_current) = (Mark::from(step.status), current.is_some_and(|current| current.step == step.step));
                 tr.failure[mark.is_bad()] aria-current=[is_current.then_some("true")] {
                     th scope="row" { a.row.name href=(links::step(step.run, &step.step)) { (step_name(step)) } }
-                    td { (mark) @if step.attempt > 1 { span.quiet { " ×" (step.attempt) } } }
+                    td { (mark) @if step.attempt > 1 { span.quiet { " ×" (step.attempt) } }
+                        @if let Some(share) = shown.reading(step).and_then(|reading| reading.share) { span.quiet { " " ((share * 100.0).floor()) "%" } }
+                    }
                     td.number { (cell(step.rows.map(words::number))) }
                     td.number { (elapsed(step.started, step.ended)) }
                     td.wide { svg.lane aria-hidden="true" { @if let Some(started) = step.started { (scale.bar(mark, started, step.ended)) } } }

@@ -220,6 +220,7 @@ impl<'a> Blocks<'a> {
                 rows.expect(lines + 1, &buffer);
                 parse(Block { text, line, is_last }, rows)?;
                 rows.write(Vec::new())?;
+                reading.pass.count_bytes(buffer.len() as u64);
             }
             Ok(())
         })?;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use engine::{
-    DeltaProcess, Error, Result,
+    DeltaProcess, Error, Progress, Result,
     source::{Delivery, Intake, Stretch},
 };
 use rayon::prelude::*;
@@ -82,6 +82,7 @@ impl<'a> Load<'a> {
         self.memory.only_these_stay(&staying);
         self.refuse_mixed_snapshots(new.iter().map(|(input, _)| &*input.name))?;
 
+        self.intake.progress(Progress::Stage(new.iter().map(|(input, _)| input.likely_bytes()).sum()));
         let is_small = |input: &Input| input.likely_bytes() <= BLOCK_BYTES as u64;
         let runs = new.chunk_by(|(one, _), (next, _)| is_small(one) && is_small(next));
         for files in runs.flat_map(|run| run.chunks(SMALL_FILES)) {
@@ -113,6 +114,7 @@ impl<'a> Load<'a> {
             return Ok(());
         }
         self.memory.only_these_stay(&files.iter().map(|input| &*input.name).collect());
+        self.intake.progress(Progress::Stage(files.iter().map(Input::likely_bytes).sum()));
         let mut whole =
             Delivery { file: Some(name), stretches: Vec::new(), marks: [(PARTS.into(), names)].into() };
         for input in files {

@@ -13,6 +13,7 @@ mod options;
 mod parquet;
 mod reading;
 mod seekable;
+mod survey;
 mod table;
 mod workers;
 mod xlsx;
@@ -27,6 +28,7 @@ use input::Input;
 use known::Marks;
 use load::Load;
 pub use options::{DecimalMark, Duplicates, Encoding, Format, Separator, check};
+pub use survey::{Proposal, ProposedColumn, propose};
 
 use super::{SourceDef, shape::Shape};
 

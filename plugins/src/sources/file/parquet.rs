@@ -23,6 +23,7 @@ use engine::{
 };
 
 use super::{
+    input::Input,
     reading::{Outcome, Reading},
     seekable, workers,
 };
@@ -46,6 +47,24 @@ pub fn read(reading: &Reading<'_>) -> Result<Outcome> {
     seekable::read(reading.input, "Parquet", |path| read_file(reading, path))
 }
 
+/// The file's columns, each with the field type that holds its values.
+pub fn columns(input: &Input) -> Result<Vec<(String, FieldType)>> {
+    let mut columns = Vec::new();
+    seekable::read(input, "Parquet", |path| {
+        let file = File::open(path).map_err(Error::io("read", &input.name))?;
+        let metadata = metadata(&file).map_err(|cause| seekable::damaged(input, "Parquet", cause))?;
+        for field in metadata.schema().fields() {
+            let field_type = match field.data_type() {
+                DataType::UInt64 => FieldType::Decimal { precision: 20, scale: 0 },
+                other => FieldType::nearest(other).unwrap_or(FieldType::Text),
+            };
+            columns.push((field.name().clone(), field_type));
+        }
+        Ok(Outcome::default())
+    })?;
+    Ok(columns)
+}
+
 fn read_file(reading: &Reading<'_>, path: &Path) -> Result<Outcome> {
     let (input, shape) = (reading.input, reading.pass.shape);
     let open = || File::open(path).map_err(Error::io("read", &input.name));
@@ -60,6 +79,7 @@ fn read_file(reading: &Reading<'_>, path: &Path) -> Result<Outcome> {
     let places: Vec<_> = placing.places.iter().map(|place| read.binary_search(&(*place)?).ok()).collect();
 
     let parts = parts(&metadata);
+    let bytes_a_row = input.likely_bytes() as f64 / parts.iter().map(|part| part.rows as f64).sum::<f64>();
     let is_big = parts.len() > 1;
     let tally = workers::read(parts.into_iter(), is_big, &reading.pass, |part, rows| {
         // Each worker opens the file, since clones of a handle would share its position.
@@ -73,6 +93,7 @@ fn read_file(reading: &Reading<'_>, path: &Path) -> Result<Outcome> {
             rows.hold((part.bytes / part.rows.max(1)) as usize * batch.num_rows());
             convert(&batch, first_row, &places, rows)?;
             first_row += batch.num_rows() as u64;
+            reading.pass.count_bytes((bytes_a_row * batch.num_rows() as f64) as u64);
         }
         Ok(())
     })?;

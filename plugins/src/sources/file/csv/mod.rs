@@ -1,10 +1,12 @@
 //! Delimited text: CSV and the lists that SAP writes with tabs or pipes.
 
 mod dialect;
+mod first_rows;
 mod split;
 
 use dialect::Dialect;
 use engine::{DeltaProcess, Error, Result};
+pub use first_rows::first_rows;
 use split::{Record, Splitter, Unclosed};
 
 use super::{

@@ -1,6 +1,7 @@
 //! JSON: an object on each line, an array of objects, or indented objects one after another.
 
 mod debezium;
+mod keys;
 mod object;
 mod values;
 
@@ -8,6 +9,7 @@ use std::ops::Range;
 
 use debezium::Events;
 use engine::{DeltaProcess, Error, Result};
+pub use keys::keys;
 use object::{Objects, Slots};
 use values::Next;
 
@@ -29,16 +31,28 @@ enum Layout {
     Indented,
 }
 
+impl Layout {
+    /// With the number of bytes before the first record.
+    fn of(head: &str) -> (Self, usize) {
+        let start = head.len() - head.trim_ascii_start().len();
+        match head[start..].split(['\n', '\r']).next().unwrap_or_default().trim_end() {
+            first if first.starts_with('[') => (Self::Array, start + 1),
+            "{" => (Self::Indented, 0),
+            _ => (Self::Lines, 0),
+        }
+    }
+
+    /// Tells how much of a text is whole records.
+    fn cut(self) -> fn(&[u8]) -> usize {
+        if self == Self::Lines { last_line } else { values::whole_values }
+    }
+}
+
 pub fn read(reading: &Reading<'_>) -> Result<Outcome> {
     let blocks = Blocks::open(reading)?;
     blocks.check_head()?;
     let (head, shape) = (blocks.head(), reading.pass.shape);
-    let start = head.len() - head.trim_ascii_start().len();
-    let (layout, preamble) = match head[start..].split(['\n', '\r']).next().unwrap_or_default().trim_end() {
-        first if first.starts_with('[') => (Layout::Array, start + 1),
-        "{" => (Layout::Indented, 0),
-        _ => (Layout::Lines, 0),
-    };
+    let (layout, preamble) = Layout::of(head);
     let mut first =
         Records::new(&Block { text: &head[preamble..], line: 1, is_last: false }, layout).take(16);
     let has_events = match reading.def.format {
@@ -47,15 +61,14 @@ pub fn read(reading: &Reading<'_>) -> Result<Outcome> {
         _ => first.any(|row| row.is_ok_and(|row| debezium::is_event(&head[preamble..][row.range], shape))),
     };
 
-    let is_blank = start == head.len();
+    let is_blank = head.trim_ascii().is_empty();
     let slots = Slots::new(shape);
-    let cut = if layout == Layout::Lines { last_line } else { values::whole_values };
     let parse = |block: Block<'_>, rows: &mut Rows<'_>| {
         let figures = reading.def.key_figures.as_deref().unwrap_or_default();
         let events = has_events.then(|| Events::new(shape, &slots, figures));
         parse(&block, layout, &slots, events, rows)
     };
-    let (mut tally, mut extent) = blocks.read(preamble, cut, parse)?;
+    let (mut tally, mut extent) = blocks.read(preamble, layout.cut(), parse)?;
     // An array cannot grow at its end, so it has no length to go on from.
     if layout == Layout::Array && extent.text_bytes.take() == Some(preamble as u64) {
         return Err(broken(reading.pass.place(1), "the array is never closed"));

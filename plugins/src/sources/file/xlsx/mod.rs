@@ -2,11 +2,13 @@
 
 mod cells;
 mod expansion;
+mod first_rows;
 
 use std::{fs::File, io::BufReader, path::Path};
 
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 use engine::{Error, FieldType, Result, convert::quoted};
+pub use first_rows::first_rows;
 
 use super::{
     blocks::MAX_RECORD_BYTES,
@@ -32,6 +34,16 @@ struct Workbook<'a> {
 
 pub fn read(reading: &Reading<'_>) -> Result<Outcome> {
     seekable::read(reading.input, "xlsx", |path| Workbook::open(reading, path)?.read())
+}
+
+/// A row as headings, with the empty cells between them.
+fn texts(row: &Cells<'_>) -> Vec<String> {
+    let mut names = vec![String::new(); row.iter().map(|(place, _)| place + 1).max().unwrap_or(0)];
+    for (place, value) in row {
+        let text = value.as_ref().and_then(|value| cells::text(value, FieldType::Text, false).ok());
+        names[*place] = text.map(|(text, _)| text.trim().to_owned()).unwrap_or_default();
+    }
+    names
 }
 
 impl<'a> Workbook<'a> {
@@ -122,13 +134,7 @@ impl<'a> Workbook<'a> {
         for sheet in self.sheets()? {
             let mut lines = Vec::new();
             self.each_row(&sheet, HEADER_LINES as u64, |line, row| {
-                let mut names =
-                    vec![String::new(); row.iter().map(|(place, _)| place + 1).max().unwrap_or(0)];
-                for (place, value) in row {
-                    let text =
-                        value.as_ref().and_then(|value| cells::text(value, FieldType::Text, false).ok());
-                    names[*place] = text.map(|(text, _)| text.trim().to_owned()).unwrap_or_default();
-                }
+                let names = texts(row);
                 let placing = match def.header {
                     // A sheet does not say where its rows end, so none is too short.
                     Some(false) => pass.shape.by_position(names.len().max(pass.shape.wanted.len())),

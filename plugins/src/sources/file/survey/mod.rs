@@ -1,0 +1,145 @@
+//! Proposes a source for a file: its columns, their types, and a key.
+//!
+//! The file goes through the readers of a load twice. The first time every field is text, and the values
+//! show which types could hold them. The second time the proposal is tried on every row.
+
+mod heading;
+mod key;
+mod sink;
+mod types;
+
+use std::path::Path;
+
+use engine::{Error, FieldType, Result, Template, convert::Spelling, definition::FieldDef};
+use heading::Heading;
+use parking_lot::Mutex;
+use sink::Sink;
+use types::{Context, Guess};
+
+use super::{
+    blocks::BLOCK_BYTES,
+    csv,
+    input::Input,
+    json,
+    options::{DecimalMark, Encoding, Format},
+    parquet,
+    reading::Reading,
+    xlsx,
+};
+use crate::sources::{SourceDef, rows::Pass, shape::Shape};
+
+/// A source that reads every row of a file, or of one sheet of it.
+pub struct Proposal {
+    /// Only where the workbook has several.
+    pub sheet: Option<String>,
+    pub has_header: bool,
+    /// The mark that later files should be read with, where they might not show it.
+    pub decimal: Option<char>,
+    pub columns: Vec<ProposedColumn>,
+    /// Indices into `columns`, whose values no two rows share. Empty if none were found.
+    pub key: Vec<usize>,
+    pub rows: u64,
+}
+
+pub struct ProposedColumn {
+    /// Its heading or, without a header, its number.
+    pub name: String,
+    pub field_type: FieldType,
+    /// Why it is text, where one might expect another type.
+    pub remark: Option<String>,
+}
+
+/// What the start of a file says of one table in it.
+struct Table {
+    sheet: Option<String>,
+    heading: Heading,
+    /// Those that the file declares.
+    types: Option<Vec<FieldType>>,
+    context: Context,
+}
+
+/// Messages call the file `name`.
+pub fn propose(name: &str, path: &Path, encoding: Option<Encoding>) -> Result<Vec<Proposal>> {
+    let (input, mut def) = (Input::new(name.to_owned(), path.to_owned())?, SourceDef::default());
+    def.encoding = encoding;
+    let mut tables = tables(&input, &def)?;
+    let has_sheets = tables.len() > 1;
+    tables.retain(|table| !table.heading.names.is_empty());
+    if tables.is_empty() {
+        return Err(Error::refused(format!("{name} has no columns"), "name a file with a header and rows"));
+    }
+    let survey = |table: Table| {
+        Table { sheet: table.sheet.filter(|_| has_sheets), ..table }.survey(&input, def.clone())
+    };
+    tables.into_iter().map(survey).collect()
+}
+
+fn tables(input: &Input, def: &SourceDef) -> Result<Vec<Table>> {
+    let (shape, sink) = (Shape::new("", def), Sink::new(|(): &mut (), _| Ok(())));
+    let pass = Pass {
+        shape: &shape,
+        file: &input.name,
+        unit: "line",
+        spellings: &[],
+        intake: Some(&sink),
+        earlier: None,
+    };
+    let reading = Reading { def, input, pass, sheet: None, resume: None, block_bytes: BLOCK_BYTES };
+    let table = |heading, presumes_point, has_compact_dates| Table {
+        sheet: None,
+        heading,
+        types: None,
+        context: Context { presumes_point, has_compact_dates },
+    };
+    Ok(match Format::of(&input.name) {
+        Format::Csv => {
+            let (rows, separator) = csv::first_rows(&reading)?;
+            vec![table(Heading::among(&rows), separator == b',', true)]
+        }
+        Format::Xlsx => {
+            let sheet = |(name, rows): (_, Vec<_>)| Table {
+                sheet: Some(name),
+                ..table(Heading::among(&rows), true, true)
+            };
+            xlsx::first_rows(&reading)?.into_iter().map(sheet).collect()
+        }
+        Format::Jsonl | Format::Debezium => vec![table(Heading::named(json::keys(&reading)?), true, false)],
+        Format::Parquet => {
+            let (names, types) = parquet::columns(input)?.into_iter().unzip();
+            vec![Table { types: Some(types), ..table(Heading { names, has_header: true }, true, false) }]
+        }
+    })
+}
+
+impl Table {
+    fn survey(self, input: &Input, mut def: SourceDef) -> Result<Proposal> {
+        let Self { sheet, heading: Heading { names, has_header }, types, context } = self;
+        let fields = |types: &mut dyn Iterator<Item = FieldType>| {
+            names.iter().cloned().zip(types.map(FieldDef::from)).collect()
+        };
+        (def.header, def.sheet) = (Some(has_header), sheet.clone().map(Template));
+        def.fields = fields(&mut std::iter::repeat(FieldType::Text));
+        let guesses: Vec<_> = names.iter().map(|_| Mutex::new(Guess::default())).collect();
+        let sample = Mutex::new(key::Sample::default());
+        let look = Sink::new(|(): &mut (), columns| {
+            if types.is_none() {
+                guesses.iter().zip(columns).for_each(|(guess, texts)| guess.lock().add(texts));
+            }
+            sample.lock().add(columns)
+        });
+        let (_, rows) = look.read(input, &def)?;
+
+        let guesses: Vec<_> = guesses.into_iter().map(Mutex::into_inner).collect();
+        let (mut columns, spelling) = types::decide(&names, &guesses, context);
+        for (column, declared) in columns.iter_mut().zip(types.into_iter().flatten()) {
+            (column.field_type, column.remark) = (declared, None);
+        }
+        def.fields = fields(&mut columns.iter().map(|column| column.field_type));
+        def.decimal = spelling.map(DecimalMark);
+        let candidates = sample.into_inner().candidates(&columns);
+        let (hashes, _) =
+            Sink::new(|hashes, columns| key::hash(&candidates, columns, hashes)).read(input, &def)?;
+        let decimal = spelling.map(|spelling| if spelling == Spelling::DecimalComma { ',' } else { '.' });
+        Ok(Proposal { sheet, has_header, decimal, columns, key: key::first_unique(candidates, hashes), rows })
+    }
+}
