@@ -69,6 +69,7 @@ pub struct Loading<'a> {
     /// Whether all deliveries make one request.
     pub together: bool,
     restarts: bool,
+    limit: Option<usize>,
     pub notes: Mutex<Vec<String>>,
     stretches: Mutex<Vec<Finished>>,
     /// What has been delivered: as requests, as batches, and counted.
@@ -77,9 +78,14 @@ pub struct Loading<'a> {
     pub rows: u64,
 }
 
-/// Reads all that a source has now, as it sends it, and stores nothing.
-pub fn peek<'a>(context: Context<'a>, table: &'a Table) -> Result<Vec<RecordBatch>> {
-    let mut loading = Loading::new(context, table, Sink::Memory, Selection::default());
+/// Reads what a source has now, as it sends it, and stores nothing. It may send more than is asked for.
+pub fn peek<'a>(
+    context: Context<'a>,
+    table: &'a Table,
+    selection: Selection,
+    limit: Option<usize>,
+) -> Result<Vec<RecordBatch>> {
+    let mut loading = Loading { limit, ..Loading::new(context, table, Sink::Memory, selection) };
     context.host.source(&table.name)?.load(&mut loading)?;
     Ok(loading.batches)
 }
@@ -102,6 +108,7 @@ impl<'a> Loading<'a> {
             draft: None,
             together: false,
             restarts: false,
+            limit: None,
             notes,
             stretches,
             requests,
@@ -169,6 +176,10 @@ impl Intake for Loading<'_> {
     fn conditions(&self) -> Vec<Condition> {
         let place = |id: &ColumnId| self.table.fields.iter().position(|field| field.id == *id);
         self.selection.conditions().filter_map(|(id, values)| Some(values.condition(place(id)?))).collect()
+    }
+
+    fn limit(&self) -> Option<usize> {
+        self.limit
     }
 
     fn cancel(&self) -> &AtomicBool {

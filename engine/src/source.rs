@@ -81,6 +81,11 @@ pub trait Intake: Send + Sync {
     /// The same filter, for a source that can leave rows out itself.
     fn conditions(&self) -> Vec<Condition>;
 
+    /// How many rows are enough, for a query that wants no more.
+    fn limit(&self) -> Option<usize> {
+        None
+    }
+
     /// Set once the step is cancelled, for a source that waits.
     fn cancel(&self) -> &AtomicBool;
 

@@ -112,6 +112,8 @@ impl Warehouse {
     ) -> (Self, Vec<Problem>) {
         let samples = RunVariables(samples);
         let (connections, mut problems) = Connections::build(connections, &state.root);
+        definitions.destinations =
+            destinations.iter().map(|(name, def)| (name.clone(), def.outlet())).collect();
         let refresh = state.refreshes.load(Ordering::Relaxed);
         let databases = Databases {
             connections: &connections,
@@ -126,8 +128,6 @@ impl Warehouse {
             definitions.sources.insert(name.clone(), source.psa());
         }
         let sources = sources.into_iter().map(|(name, source)| (name.to_lowercase(), source)).collect();
-        definitions.destinations =
-            destinations.iter().map(|(name, def)| (name.clone(), def.outlet())).collect();
         let empty = Self {
             model: Model::default(),
             connections,

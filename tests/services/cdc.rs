@@ -247,3 +247,29 @@ fn an_init_without_data_starts_from_now_and_a_full_load_leaves_the_position() {
     project.run("full").run("nightly");
     assert_eq!(project.query("SELECT rows FROM sys.requests WHERE object = 'src' ORDER BY id"), ["3", "1"]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_truncate_passes_through_a_staging_store_and_into_a_destination() {
+    let (database, project) = following(TABLE);
+    project.edit("deltachain.yaml", "in: {from: src", "in: {from: raw").write(
+        "chains/more.yaml",
+        "stores: {raw: {type: staging, like: src}}
+destinations: {copy: {connection: db, table: copy, key: [k]}}
+dtps: {raw_in: {from: src, to: raw}, out: {from: src, to: copy}}",
+    );
+    project.edit("deltachain.yaml", "{load: src}", "{load: src}, {dtp: raw_in}, {dtp: out}");
+    for sql in [
+        "",
+        "DELETE FROM t WHERE k = 1; INSERT INTO t VALUES (3, 3)",
+        "TRUNCATE t; INSERT INTO t VALUES (2, 5)",
+        "TRUNCATE t",
+    ] {
+        night(&database, &project, sql);
+        assert_eq!(
+            database.sql("SELECT k, v FROM copy ORDER BY k"),
+            database.sql("SELECT * FROM t ORDER BY k"),
+            "{sql}"
+        );
+    }
+}

@@ -128,6 +128,16 @@ fn the_database_applies_the_filter() {
         project.edit("deltachain.yaml", "{load: src}", &format!("{{load: src, filter: {{{filter}}}}}"));
         assert_eq!(loaded_keys(project.run("nightly")), keys, "{filter}");
     }
+    let project = feeding(&database, "table: t");
+    for (rest, keys) in [
+        ("LIMIT 2", "1 2"),
+        ("WHERE k IN (1, 2)", "1 2"),
+        ("WHERE k < 2", "1"),
+        ("WHERE plant = 'it''s'", "1"),
+    ] {
+        assert_eq!(project.query(&format!("SELECT k FROM source.src {rest}")).join(" "), keys, "{rest}");
+    }
+    assert_has(&project.fails(1, &["query", "SELECT k FROM source.src WHERE k % 2 = 1 LIMIT 1"]), &["`NaN`"]);
 }
 
 #[test]

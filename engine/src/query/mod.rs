@@ -1,5 +1,6 @@
 //! Plans and runs users' queries.
 
+mod direct;
 mod inventory;
 mod system;
 mod tables;
@@ -50,6 +51,7 @@ pub struct Planner<'a> {
     open_views: RefCell<Vec<String>>,
     /// How the columns met so far were declared, by their lower case.
     spellings: RefCell<HashMap<String, String>>,
+    readings: direct::Readings,
 }
 
 /// The result of a query, computed as it is read.
@@ -80,13 +82,24 @@ impl<'a> Planner<'a> {
     }
 
     pub fn without_data(context: Context<'a>) -> Self {
-        Self { context, snapshot: None, open_views: RefCell::default(), spellings: RefCell::default() }
+        Self {
+            context,
+            snapshot: None,
+            open_views: RefCell::default(),
+            spellings: RefCell::default(),
+            readings: Arc::default(),
+        }
     }
 
     pub fn run(&self, text: &Text) -> Result<Rows> {
         let (state, plan) = self.plan(text, &|reference| self.table(reference))?;
         let _threads = sql::runtime().enter();
         let physical = futures::executor::block_on(state.create_physical_plan(&plan))?;
+        let readings = std::mem::take(&mut *self.readings.lock());
+        readings
+            .iter()
+            .filter(|_| self.snapshot.is_some())
+            .try_for_each(|reading| reading.fetch(self.context))?;
         let schema = self.spelled(&physical.schema());
         Ok(Rows { schema, stream: execute_stream(physical, state.task_ctx())?, pin: None })
     }

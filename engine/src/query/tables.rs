@@ -7,17 +7,16 @@ use datafusion::{
 };
 use itertools::Itertools;
 
-use super::Planner;
+use super::{Planner, direct::Direct};
 use crate::{
     error::Result,
     ids::{RequestId, SetId},
-    intake::peek,
     ledger::{Ledger, Part, Request},
     problem::{Problem, Unknown},
     snapshot::Object,
     sql::{Output, Piece, Scan, quoted},
     stack::Stack,
-    table::{Hidden, Kind, Table, schema},
+    table::{Hidden, Kind, Table},
 };
 
 const SPACES: [&str; 6] = ["changelog", "inbound", "psa", "errors", "source", "sys"];
@@ -70,8 +69,7 @@ impl Planner<'_> {
             Some("source") => {
                 let source = model.source(name)?;
                 self.spell(source);
-                let batches = if self.snapshot.is_some() { peek(self.context, source)? } else { Vec::new() };
-                Ok(Arc::new(MemTable::try_new(schema(&source.fields), vec![batches])?))
+                Ok(Arc::new(Direct { source: Arc::clone(source), readings: Arc::clone(&self.readings) }))
             }
             Some("sys") => self.system_table(name),
             Some(other) => Err(Problem::new(format!("there is no table `{reference}`"))

@@ -54,6 +54,12 @@ impl Step for Bound<Load> {
 
     async fn preview(&self, variables: &Variables) -> Result<String, StepError> {
         let rows = self.rows_of(&self.settings.load, &self.settings.filter, variables)?;
-        Ok(format!("from what is new, {rows}"))
+        let from = match self.settings.mode {
+            LoadMode::Delta | LoadMode::InitNoncumulative => "from what is new",
+            LoadMode::Full | LoadMode::Init => "from all that it has",
+            LoadMode::Repeat => "from the last delta and what is newer",
+            LoadMode::InitWithoutData | LoadMode::Activate => "loading nothing",
+        };
+        Ok(format!("{from}, {rows}"))
     }
 }

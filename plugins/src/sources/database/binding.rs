@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use engine::{
     Problem, Variables,
-    definition::{Definitions, DtpDef, StoreType},
+    definition::{Definitions, DtpDef, OutletDef, StoreDef, StoreType},
 };
 use indexmap::IndexMap;
 
@@ -44,9 +44,11 @@ pub enum Target {
 impl Target {
     fn of(dtp: &DtpDef, source: &SourceDef, definitions: &Definitions) -> Self {
         let store = definitions.stores.iter().find(|(name, _)| folded(name) == folded(&dtp.to));
-        let (store, key) = match store.map(|(name, store)| (name, store.store_type, &store.key)) {
-            Some((_, StoreType::Datamart, _)) => return Self::Sum,
-            Some((name, _, Some(key))) => (name.clone(), key),
+        let outlet = definitions.destinations.iter().find(|(name, _)| folded(name) == folded(&dtp.to));
+        let (store, key) = match (store, outlet) {
+            (Some((_, StoreDef { store_type: StoreType::Datamart, .. })), _) => return Self::Sum,
+            (Some((name, StoreDef { key: Some(key), .. })), _)
+            | (_, Some((name, OutletDef { key: Some(key), .. }))) => (name.clone(), key),
             _ => return Self::Other,
         };
         let origin = |name: &String| {

@@ -57,7 +57,9 @@ impl DatabaseSource {
         let delta_field = self.def.delta_field.as_ref().and_then(|name| layout.field(name));
         let select = Select {
             conditions: intake.conditions(),
-            order: delta_field.filter(|_| !binding.has_one_row_for_each_key(&layout)),
+            order: delta_field
+                .filter(|_| intake.limit().is_none() && !binding.has_one_row_for_each_key(&layout)),
+            limit: intake.limit(),
         };
         match (delta_field, intake.wanted()) {
             (None, _) | (_, Wanted::Everything) => {

@@ -12,6 +12,17 @@ pub struct Select {
     pub conditions: Vec<Condition>,
     /// The field that they must rise by.
     pub order: Option<usize>,
+    pub limit: Option<usize>,
+}
+
+impl Select {
+    /// What ends the statement.
+    pub fn limit_clause(&self) -> String {
+        self.limit
+            .and_then(|rows| i64::try_from(rows).ok())
+            .map(|rows| format!(" LIMIT {rows}"))
+            .unwrap_or_default()
+    }
 }
 
 /// The database's time, in microseconds and as a column has it.

@@ -139,8 +139,8 @@ impl Reader for Table<'_> {
             Some(Comparison { ordered, .. }) => format!(" ORDER BY {ordered}, {}", columns[field]),
             None => format!(" ORDER BY {}", columns[field]),
         });
-        let sql =
-            format!("SELECT {} FROM {}{filter}{}", columns.join(", "), self.from, order.unwrap_or_default());
+        let (order, limit) = (order.unwrap_or_default(), select.limit_clause());
+        let sql = format!("SELECT {} FROM {}{filter}{order}{limit}", columns.join(", "), self.from);
 
         let (interrupt, cancel) = (self.session.database.get_interrupt_handle(), self.cancel);
         thread::scope(|scope| {

@@ -93,9 +93,9 @@ fn follow(def: &SourceDef, shape: &Shape, server: &Server, intake: &dyn Intake) 
             let position = start(&table, oid, slot)?;
             let read = Stretches::write(intake, |stretches| match wanted {
                 Wanted::Init { with_data: false } => Ok(()),
-                _ => stretches
-                    .restart()
-                    .and_then(|()| table.read(&layout, &Select { conditions, order: None }, stretches)),
+                _ => stretches.restart().and_then(|()| {
+                    table.read(&layout, &Select { conditions, ..Select::default() }, stretches)
+                }),
             })?;
             (position, read)
         }

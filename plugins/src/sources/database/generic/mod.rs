@@ -25,6 +25,8 @@ use crate::sources::SourceDef;
 
 #[derive(Serialize, Deserialize)]
 struct Position {
+    /// `None` for a query, which may be edited.
+    table: Option<String>,
     column: String,
     scale: Scale,
     /// `None` until a row has been seen that no open transaction can come before.
@@ -41,7 +43,7 @@ pub fn delta(
     mut select: Select,
     intake: &dyn Intake,
 ) -> Result<Read> {
-    let mut position = Position::of(layout, field, intake)?;
+    let mut position = Position::of(def, layout, field, intake)?;
     let (scale, safety) = (position.scale, def.safety.unwrap_or_default());
     let (lower, upper) = (scale.ticks(safety.lower), scale.ticks(safety.upper));
     let start = |position: &Position| position.reached.map(|reached| reached.saturating_sub(lower));
@@ -55,6 +57,10 @@ pub fn delta(
     };
     let (high, to) = if scale == Scale::Counter {
         let high = highest(None)?.map(|high| high.saturating_sub(upper));
+        if let (None, Some(reached)) = (high, position.reached) {
+            let name = &layout.shape.name;
+            intake.note(format!("no row has a counter of {reached} or more any longer; if it has started anew, run `deltachain reset-delta {name}`"));
+        }
         (high, (upper > 0).then(|| high.max(position.reached).unwrap_or(i64::MIN)))
     } else {
         // A stamp in the future must not carry the position past the rows that are still to come.
@@ -79,19 +85,24 @@ pub fn delta(
 }
 
 impl Position {
-    fn of(layout: &Layout<'_>, field: usize, intake: &dyn Intake) -> Result<Self> {
+    fn of(def: &SourceDef, layout: &Layout<'_>, field: usize, intake: &dyn Intake) -> Result<Self> {
         let (name, column) = (&layout.shape.name, layout.shape.wanted[field].name.to_lowercase());
         let scale = Scale::of(layout.shape.fields[field].field_type).unwrap_or(Scale::Counter);
+        let table = def.table.as_ref().map(|table| table.name.to_lowercase());
         let Wanted::Since(saved) = intake.wanted() else {
-            return Ok(Self { column, scale, reached: None, pending: None });
+            return Ok(Self { table, column, scale, reached: None, pending: None });
         };
         let saved = serde_json::from_str::<Self>(&saved).ok();
-        saved.filter(|saved| saved.column == column && saved.scale == scale).ok_or_else(|| {
-            Error::refused(
-                format!("the position of `{name}` is not one of today's `delta_field`"),
-                format!("take the edit back, or start over with `deltachain reset-delta {name}`"),
-            )
-        })
+        let is_moved =
+            |saved: &Self| saved.table.as_ref().zip(table.as_ref()).is_some_and(|(old, new)| old != new);
+        saved.filter(|saved| saved.column == column && saved.scale == scale && !is_moved(saved)).ok_or_else(
+            || {
+                Error::refused(
+                    format!("the position of `{name}` is not one of today's table and `delta_field`"),
+                    format!("take the edit back, or start over with `deltachain reset-delta {name}`"),
+                )
+            },
+        )
     }
 
     /// `high` must have been read before, and the rows must be read after.

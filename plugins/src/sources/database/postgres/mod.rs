@@ -87,7 +87,7 @@ impl Reader for Table<'_> {
                 .map(|column| format!(" ORDER BY source.{} NULLS FIRST", quote(&column.name)))
                 .unwrap_or_default()
         );
-        self.copy(&query, Rows::new(layout, wires), sink)
+        self.copy(&(query + &select.limit_clause()), Rows::new(layout, wires), sink)
     }
 
     fn read_highest(
