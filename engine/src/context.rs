@@ -38,6 +38,8 @@ pub enum Actor {
     Step { run: RunId, key: String },
     /// A person. The commit is listed in `sys.audit`.
     Person { user: String, command: String },
+    /// A program that pushes rows.
+    Sender,
     /// A dry run: the operation does its work, files included, and reports, but commits nothing.
     Rehearsal,
     /// Someone who only reads.

@@ -11,7 +11,7 @@ use crate::{
     definition::FieldDef,
     error::Result,
     ids::RequestId,
-    mode::flip_signs,
+    mode::{RecordMode, flip_signs},
     storage::{BATCH_ROWS, Segment},
     table::{Column, Hidden},
 };
@@ -42,7 +42,7 @@ pub struct Holding {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Label {
     pub request: RequestId,
-    /// Unlike the request's number, it does not come again after a backup is restored.
+    /// A whole number. Unlike the request's, it does not come again after a backup is restored.
     pub token: String,
     pub file: Option<String>,
 }
@@ -85,13 +85,22 @@ pub struct Field {
 pub struct Images {
     /// One for each field.
     pub columns: Vec<ArrayRef>,
-    /// Each row's [`RecordMode`](crate::RecordMode).
+    /// Each row's [`RecordMode`].
     pub modes: Int64Array,
 }
 
 impl Shipment<'_> {
     pub fn rows(&self) -> u64 {
         self.segments.iter().map(Segment::len).sum()
+    }
+
+    /// An X and its after image are one.
+    pub(crate) fn changes(&self) -> u64 {
+        self.without_before_images().map(Segment::len).sum()
+    }
+
+    fn without_before_images(&self) -> impl Iterator<Item = &Segment> {
+        self.segments.iter().filter(|segment| segment.mode() != Some(RecordMode::Before))
     }
 
     /// All rows, a few thousand at a time. It can be called again.
@@ -101,7 +110,7 @@ impl Shipment<'_> {
 
     /// All but the X images, which a table has no use for.
     pub fn upserts_and_removals(&self) -> impl Iterator<Item = Result<Images>> {
-        self.read(self.segments.iter().filter(|segment| segment.mode() != Some(crate::RecordMode::Before)))
+        self.read(self.without_before_images())
     }
 
     fn read<'s>(

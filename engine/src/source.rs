@@ -6,7 +6,13 @@ use chrono::{DateTime, Utc};
 use datafusion::arrow::array::{ArrayRef, UInt8Array};
 use serde::{Deserialize, Serialize};
 
-use crate::{context::Progress, error::Result, ids::RequestId, memory::Memory, variables::Variables};
+use crate::{
+    context::Progress,
+    error::{Error, Result},
+    ids::RequestId,
+    memory::Memory,
+    variables::Variables,
+};
 
 /// Something that delivers rows into a PSA.
 pub trait Source: Send + Sync {
@@ -15,7 +21,12 @@ pub trait Source: Send + Sync {
     fn load(&self, intake: &mut dyn Intake) -> Result<()>;
 
     /// Hands the rows of `file` to `intake` as one delivery, to take the place of an earlier one.
-    fn load_replacement(&self, file: &Path, intake: &mut dyn Intake) -> Result<()>;
+    fn load_replacement(&self, _file: &Path, _intake: &mut dyn Intake) -> Result<()> {
+        Err(Error::refused(
+            "this source reads no files, so none can take the place of its request",
+            "correct the rows where they come from and load again; `mode: repeat` fetches the last delta anew",
+        ))
+    }
 
     /// Whether the delivery that left `marks` could be read again if the marks were taken back.
     fn can_repeat(&self, marks: &BTreeMap<String, String>) -> bool;

@@ -6,6 +6,7 @@ mod bridge;
 pub mod connection;
 pub mod destinations;
 pub mod files;
+pub mod http;
 pub mod process;
 pub mod shell;
 pub mod sources;

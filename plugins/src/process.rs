@@ -46,13 +46,22 @@ impl Program {
     /// Its standard error and, unless it `answers` there, its standard output go into one stream.
     /// It is held back until [`Self::finish`], so that the caller can first note its identity.
     pub fn start(command: &Command, answers: bool) -> io::Result<Self> {
+        Self::spawn(command, answers.then(Stdio::piped))
+    }
+
+    /// As [`Self::start`], for a program whose standard output the caller reads.
+    pub fn start_into(command: &Command, stdout: Stdio) -> io::Result<Self> {
+        Self::spawn(command, Some(stdout))
+    }
+
+    fn spawn(command: &Command, stdout: Option<Stdio>) -> io::Result<Self> {
         let mut command = gated(command);
         // Orphans then come to us, and are reaped even where nothing else would, as in a container.
         #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let (reader, writer) = io::pipe()?;
         let output = pipe::Receiver::from_owned_fd(reader.into())?;
-        command.stdout(if answers { Stdio::piped() } else { writer.try_clone()?.into() });
+        command.stdout(stdout.map_or_else(|| writer.try_clone().map(Stdio::from), Ok)?);
         command.stdin(Stdio::piped()).stderr(writer).process_group(0);
         *RUNNING.lock() += 1;
         let counted = Counted;
@@ -175,17 +184,21 @@ impl LastWords {
         kept.drain(..excess);
     }
 
+    pub fn lines(&self) -> Vec<String> {
+        let kept = self.0.lock();
+        let text = String::from_utf8_lossy(&kept);
+        // A line that was cut could begin with the rest of a secret.
+        let whole = text.lines().skip(usize::from(kept.len() == Self::KEPT));
+        whole.map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned).collect()
+    }
+
     /// `exit status 3: the last line`.
     pub fn explain(&self, status: ExitStatus) -> String {
         let ending = match (status.code(), status.signal()) {
             (Some(code), _) => format!("exit status {code}"),
             (None, signal) => format!("ended by signal {}", signal.unwrap_or_default()),
         };
-        let kept = self.0.lock();
-        let text = String::from_utf8_lossy(&kept);
-        // A line that was cut could begin with the rest of a secret.
-        let whole = text.lines().skip(usize::from(kept.len() == Self::KEPT));
-        match whole.map(str::trim).filter(|line| !line.is_empty()).last() {
+        match self.lines().last() {
             Some(line) => format!("{ending}: {line}"),
             None => ending,
         }

@@ -3,6 +3,7 @@
 mod activation;
 mod bad_rows;
 mod cleanup;
+mod command_sources;
 mod corrections;
 mod crashes;
 mod destinations;
@@ -10,6 +11,8 @@ mod editing;
 mod fetching;
 mod invariant;
 mod load_modes;
+mod odata;
+mod push;
 mod refusals;
 mod replacing;
 mod sql;

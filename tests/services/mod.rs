@@ -4,6 +4,8 @@
 mod browser;
 mod cdc;
 mod connections;
+#[cfg(feature = "delta-lake")]
+mod delta_lake;
 mod destinations;
 mod init;
 mod monitor;

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use chains::Problem;
 use mail_send::{SmtpClientBuilder, mail_builder::MessageBuilder};
+use plugins::http::is_this_machine;
 use rustls::ClientConfig;
 use rustls_platform_verifier::ConfigVerifierExt;
 use serde::Deserialize;
 use ureq::http::Uri;
 
-use super::{Message, TIMEOUT, is_this_machine};
+use super::{Message, TIMEOUT};
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -183,8 +183,3 @@ pub async fn deliver_due(
         tracing::error!("{error}");
     }
 }
-
-fn is_this_machine(host: &str) -> bool {
-    host == "localhost"
-        || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
-}

@@ -1,13 +1,7 @@
 //! An alert as a POST of JSON.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
-use ureq::{
-    Agent,
-    http::Uri,
-    tls::{RootCerts, TlsConfig},
-};
+use ureq::http::Uri;
 
 use super::{Message, TIMEOUT};
 
@@ -26,20 +20,9 @@ impl TryFrom<String> for Webhook {
 }
 
 impl Webhook {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with just a C compiler")]
     pub(super) fn send(&self, message: &Message) -> Result<(), String> {
-        let tls = TlsConfig::builder()
-            .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-        let mut config = Agent::config_builder()
-            .tls_config(tls.build())
-            .timeout_global(Some(TIMEOUT))
-            .max_redirects(0)
-            .http_status_as_error(false);
-        if self.0.host().is_some_and(super::is_this_machine) {
-            config = config.proxy(None);
-        }
-        let request = config.build().new_agent().post(&self.0).content_type("application/json");
+        let agent = plugins::http::agent(self.0.host().unwrap_or_default(), TIMEOUT);
+        let request = agent.post(&self.0).content_type("application/json");
         match request.send(message.json.to_string()).map(|response| response.status()) {
             Ok(status) if status.is_success() => Ok(()),
             Ok(status) => Err(format!("the webhook answered {status}")),

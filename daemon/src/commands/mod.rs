@@ -125,6 +125,7 @@ pub fn routes() -> Routes {
         .operation::<reset_delta::Args>()
         .operation::<verify::Args>()
         .operation::<backup::Args>()
+        .push()
 }
 
 /// A file named on the command line, for a process with another current folder. If it is not found

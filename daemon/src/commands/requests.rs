@@ -51,7 +51,10 @@ impl Args {
                 request.rows.to_string(),
                 cell(request.run),
                 time(request.created, host.project().zone()),
-                cell(request.dtp.as_ref().or(request.file.as_ref())),
+                cell(match (&request.dtp, &request.file) {
+                    (Some(dtp), Some(file)) => Some(format!("{dtp}, to {file}")),
+                    (dtp, file) => dtp.clone().or(file.clone()),
+                }),
                 cell(request.selection.as_ref()),
                 request.note.iter().cloned().chain(stacked).collect::<Vec<_>>().join("; "),
             ]

@@ -1,6 +1,7 @@
 //! The socket `.deltachain/daemon.sock`: HTTP and JSON, served by whoever holds the project's lock.
 
 mod client;
+mod push;
 mod routes;
 mod server;
 

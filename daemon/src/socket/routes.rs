@@ -7,7 +7,7 @@ use axum::{
     extract::{Query, Request, State},
     http::{Method, StatusCode},
     response::{IntoResponse, Response},
-    routing::{any, get},
+    routing::{any, get, post},
 };
 use serde_json::json;
 
@@ -32,6 +32,13 @@ impl Routes {
     pub fn operation<O: Operation>(mut self) -> Self {
         self.paths.push(O::PATH);
         Self { router: self.router.route(O::PATH, any(serve::<O>)), ..self }
+    }
+
+    /// Where the rows of push sources are posted.
+    #[must_use]
+    pub fn push(mut self) -> Self {
+        self.paths.push("/sources/NAME/rows");
+        Self { router: self.router.route("/sources/{name}/rows", post(super::push::serve)), ..self }
     }
 
     /// A page of plain text.

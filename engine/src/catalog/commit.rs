@@ -93,7 +93,7 @@ fn insert_commit(transaction: &Transaction<'_>, commit: &NewCommit<'_>) -> Resul
     let (run, step, user, command) = match commit.actor {
         Actor::Step { run, key } => (Some(run), Some(key), None, commit.audited.as_ref()),
         Actor::Person { user, command } => (None, None, Some(user), Some(command)),
-        Actor::Rehearsal | Actor::Onlooker => (None, None, None, None),
+        Actor::Sender | Actor::Rehearsal | Actor::Onlooker => (None, None, None, None),
     };
     transaction.execute(
         "INSERT INTO commits (at, run, step, user, command, effect, report) VALUES (?, ?, ?, ?, ?, ?, ?)",

@@ -116,6 +116,12 @@ impl Reader {
         self.records_where("object = ?1 AND died > ?2 AND born <= ?2", (&object.0, version))
     }
 
+    /// One record of the newest version.
+    pub fn record(&self, object: &ObjectId, (kind, key): super::RecordKey) -> Result<Option<Record>> {
+        let condition = "object = ? AND died = ? AND kind = ? AND key = ?";
+        Ok(self.records_where(condition, (&object.0, super::ALIVE, kind, key))?.pop())
+    }
+
     /// The records of an object that are in `version` or a later one, but not in the newest.
     pub fn past_records(&self, object: &ObjectId, version: CommitId) -> Result<Vec<Record>> {
         self.records_where("object = ? AND died > ? AND died < ?", (&object.0, version, super::ALIVE))

@@ -8,7 +8,7 @@ use serde::de::{
 };
 
 /// A setting that can be written in several ways. Forms that it does not have are refused.
-pub(super) trait Forms: Sized {
+pub trait Forms: Sized {
     const EXPECTED: &'static str;
 
     fn scalar<E: Error>(text: &str) -> Result<Self, E>;

@@ -11,7 +11,7 @@ pub use destination::{Outlet, OutletDef};
 pub use dtp::{DtpDef, DtpMode, ErrorMode, Init, LookupDef, Read, RequestChoice, UpdateRule, Which};
 pub use field::FieldDef;
 pub use filter::{ConditionDef, FilterDef};
-pub use forms::Names;
+pub use forms::{Forms, Names};
 use indexmap::IndexMap;
 pub use store::{StoreDef, StoreType};
 

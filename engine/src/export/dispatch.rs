@@ -83,13 +83,13 @@ pub fn dispatch<'a>(
     }
 
     let request = report.requests.last().copied().unwrap_or_else(|| draft.next_id());
-    let token = format!("{request}-{:x}", Utc::now().timestamp_micros());
+    let token = Utc::now().timestamp_micros().to_string();
     shipment.label = Label { request, token, file: None };
     let file = destination.prepare(&shipment)?;
     let place = file.clone().unwrap_or_else(|| format!("`{}`", target.name));
     report.note(match shipment.cargo {
         Cargo::Whole => format!("wrote {} to {place}", counted(shipment.rows(), "row")),
-        Cargo::Changes => format!("sent {} to {place}", counted(shipment.rows(), "image")),
+        Cargo::Changes => format!("sent {} to {place}", counted(shipment.changes(), "change")),
         Cargo::Nothing if new.is_empty() => "nothing to send yet".to_owned(),
         Cargo::Nothing => format!("{place} is taken to have {} already", counted(count(&new), "row")),
     });
@@ -112,7 +112,14 @@ fn content(draft: &Draft<'_>, target: &Object, held: Option<&Shipped>) -> Result
     if target.table.is_keyed() {
         return Ok(target.head.active);
     }
-    let parts = target.parts(Request::is_green).into_iter().map(|(_, part)| draft.segments(part.rows));
+    // A full export has nothing of a DTP that is gone.
+    let counts = |request: &Request| {
+        let is_fed = || {
+            request.dtp().and_then(|dtp| draft.dtp_of(dtp)).is_some_and(|dtp| dtp.target.name == target.name)
+        };
+        request.is_green() && (!request.full || is_fed())
+    };
+    let parts = target.parts(counts).into_iter().map(|(_, part)| draft.segments(part.rows));
     let segments: Vec<_> = parts.map_ok(|segments| segments.to_vec()).flatten_ok().try_collect()?;
     match held {
         Some(held)

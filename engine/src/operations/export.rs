@@ -28,8 +28,9 @@ impl Engine {
         delete_previous: DeletePrevious,
     ) -> Result<Report> {
         let to_files = dtp.target.kind == Kind::Destination(Outlet::Files);
-        let delete_previous =
-            if to_files && !dtp.is_delta() { DeletePrevious::Before(Which::All) } else { delete_previous };
+        // In a table, the selections of a moving filter add up.
+        let replaces_all = !dtp.is_delta() && (to_files || !dtp.filter_moves() && !dtp.def.accumulate);
+        let delete_previous = if replaces_all { DeletePrevious::Before(Which::All) } else { delete_previous };
         // Without the rows that it passes over, the ledger could not tell what later images change. So
         // it fetches them, and only does not send them.
         let mut plain = dtp.clone();

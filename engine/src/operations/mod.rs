@@ -13,6 +13,7 @@ mod error_dtp;
 mod errors;
 mod export;
 mod load;
+mod push;
 mod query;
 mod rebuild;
 mod release;
@@ -25,6 +26,7 @@ mod verify;
 
 pub use errors::Sheet;
 pub use load::LoadMode;
+pub use push::Pushed;
 pub use query::AsOf;
 pub use simulate::{Pending, Simulation};
 pub use verify::Verification;

@@ -39,6 +39,9 @@ pub struct DestinationDef {
 
     pub(super) connection: Option<String>,
     pub(super) table: Option<TableName>,
+
+    /// A folder.
+    pub(super) delta_lake: Option<String>,
 }
 
 impl DestinationDef {
@@ -81,7 +84,7 @@ impl DestinationDef {
     fn place(&self) -> Option<String> {
         let table = self.connection.as_ref().zip(self.table.as_ref());
         let table = table.map(|(connection, table)| format!("{connection}\n{table}").to_lowercase());
-        table.or(self.file.as_ref().map(|file| file.0.clone()))
+        table.or(self.file.as_ref().map(|file| file.0.clone())).or(self.delta_lake.clone())
     }
 
     pub(super) fn file_format(&self) -> Option<Format> {
@@ -89,18 +92,21 @@ impl DestinationDef {
     }
 
     fn check_place(&self, name: &str, variables: &dyn Variables) -> Vec<Problem> {
-        let problem = match (&self.file, &self.connection, &self.table) {
-            (Some(file), None, None) => {
+        let problem = match (&self.file, &self.connection, &self.table, &self.delta_lake) {
+            (Some(file), None, None, None) => {
                 file::path(file, variables).err().map(|problem| problem.under(&["file"]))
             }
-            (None, Some(_), Some(table)) if table.name.contains("${") => {
+            (None, Some(_), Some(table), None) if table.name.contains("${") => {
                 let problem = Problem::new("a table is kept equal to a store, so its name cannot move");
                 Some(problem.help("`table` takes only ${env.NAME}").under(&["table"]))
             }
-            (None, Some(_), Some(_)) => None,
+            (None, Some(_), Some(_), None) => None,
+            (None, None, None, Some(folder)) => {
+                check_lake(folder).map(|problem| problem.under(&["delta_lake"]))
+            }
             _ => Some(
                 Problem::new(format!("the destination `{name}` must name one place for its rows"))
-                    .help("give it `file`, or `connection` with `table`"),
+                    .help("give it `file`, `connection` with `table`, or `delta_lake`"),
             ),
         };
         problem.into_iter().collect()
@@ -159,4 +165,17 @@ impl DestinationDef {
         };
         columns.filter_map(fault).collect()
     }
+}
+
+fn check_lake(folder: &str) -> Option<Problem> {
+    if !cfg!(feature = "delta-lake") {
+        let problem = Problem::new("this deltachain was built without Delta Lake");
+        return Some(
+            problem.help("install it with `cargo install --locked --path daemon --features delta-lake`"),
+        );
+    }
+    (folder.trim().is_empty() || folder.contains("://") || folder.contains("${")).then(|| {
+        Problem::new("`delta_lake` is a folder of this machine, and takes no variable but ${env.NAME}")
+            .help("write a path such as lake/orders")
+    })
 }

@@ -1,6 +1,8 @@
 //! Destinations: their definitions, and the writers that take the engine's shipments.
 
 mod definition;
+#[cfg(feature = "delta-lake")]
+mod delta_lake;
 mod file;
 mod postgres;
 mod sqlite;
@@ -21,6 +23,10 @@ impl DestinationDef {
     ) -> Result<Box<dyn Destination + 'a>> {
         if let Some(file) = &self.file {
             return Ok(Box::new(file::Files::new(self, name, file, warehouse.root(), context.variables)?));
+        }
+        #[cfg(feature = "delta-lake")]
+        if let Some(folder) = &self.delta_lake {
+            return Ok(Box::new(delta_lake::Lake::new(warehouse.root(), folder)?));
         }
         let Some((connection, table)) = self.connection.as_ref().zip(self.table.as_ref()) else {
             return Err(Problem::new(format!("`{name}` does not say where its rows go")).into());

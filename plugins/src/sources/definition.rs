@@ -7,16 +7,17 @@ use chrono::Utc;
 use engine::{
     DeltaProcess, Error, FieldType, Problem, Template, convert,
     definition::{FieldDef, Names, PsaDef},
-    source::Intake,
+    source::{Intake, Tracking},
 };
 use indexmap::IndexMap;
-use serde::{Deserialize, de::IgnoredAny};
+use serde::Deserialize;
 
 use super::{
     database::{Binding, Safety},
     file::{DecimalMark, Duplicates, Encoding, Format, Separator},
+    odata::Service,
 };
-use crate::connection::TableName;
+use crate::{connection::TableName, shell::CommandLine};
 
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -54,10 +55,15 @@ pub struct SourceDef {
     #[serde(skip)]
     pub(super) binding: Option<Arc<Binding>>,
 
-    // Known only to be refused in plain words, and not as slips of the pen.
-    push: Option<IgnoredAny>,
-    command: Option<IgnoredAny>,
-    odata: Option<IgnoredAny>,
+    /// Whether its rows are posted to the socket.
+    pub(super) push: bool,
+
+    pub(super) command: Option<CommandLine>,
+    /// Whether the command is a Singer tap, and so takes `--state`.
+    pub(super) singer: bool,
+    pub(super) stream: Option<String>,
+
+    pub(super) odata: Option<Service>,
 }
 
 impl SourceDef {
@@ -76,6 +82,14 @@ impl SourceDef {
             (_, Some(_)) => DeltaProcess::After,
             _ => DeltaProcess::Full,
         })
+    }
+
+    pub(super) fn by_position_unless_full(&self) -> Tracking {
+        if self.process() == DeltaProcess::Full {
+            Tracking::None
+        } else {
+            Tracking::Position { rewinds: true }
+        }
     }
 
     /// The connection whose log it reads. The sources that share one must take turns.
@@ -105,6 +119,11 @@ impl SourceDef {
             ("delta_field", self.delta_field.is_some()),
             ("safety", self.safety.is_some()),
             ("cdc", self.cdc),
+            ("push", self.push),
+            ("command", self.command.is_some()),
+            ("singer", self.singer),
+            ("stream", self.stream.is_some()),
+            ("odata", self.odata.is_some()),
         ];
         keys.into_iter().filter_map(|(key, is_given)| is_given.then_some(key))
     }
@@ -123,19 +142,9 @@ impl SourceDef {
         ))
     }
 
-    pub(super) fn unsupported_keys(&self) -> impl Iterator<Item = &'static str> {
-        let keys = [("push", self.push), ("command", self.command), ("odata", self.odata)];
-        keys.into_iter().filter_map(|(key, value)| value.map(|_| key))
-    }
-
     /// The faults that do not depend on the kind of source.
     pub(super) fn check_settings(&self) -> Vec<Problem> {
-        let unsupported = |key| {
-            Problem::new(format!("`{key}` is not supported: this version reads files and databases only"))
-                .help("export the rows to files, and name those with `file`")
-                .under(&[key])
-        };
-        let mut problems: Vec<_> = self.unsupported_keys().take(1).map(unsupported).collect();
+        let mut problems = Vec::new();
         for (name, field) in &self.fields {
             let mut refuse = |key, why: &str| problems.push(Problem::new(why).under(&["fields", name, key]));
             let kind = field.field_type;

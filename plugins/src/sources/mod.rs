@@ -1,13 +1,17 @@
 //! Sources: their definitions, and the readers that hand their rows to the engine.
 
+mod command;
 mod database;
 mod definition;
 mod file;
 mod grid;
 mod modes;
+mod odata;
+mod push;
 mod rows;
 mod sample;
 mod shape;
+mod spool;
 
 use std::path::Path;
 
@@ -17,6 +21,7 @@ pub use definition::SourceDef;
 use engine::{Problem, Variables, source::Source};
 pub(crate) use file::{DecimalMark, Format, Separator};
 pub use file::{Encoding, Proposal, ProposedColumn, propose};
+pub use push::Post;
 
 /// A kind of source, chosen by the key that says where its rows are.
 struct Kind {
@@ -27,7 +32,7 @@ struct Kind {
     open: fn(&SourceDef, &str, &Path, bool) -> Box<dyn Source>,
 }
 
-const KINDS: [Kind; 2] = [
+const KINDS: [Kind; 5] = [
     Kind {
         key: "file",
         options: &["format", "separator", "decimal", "encoding", "header", "sheet", "parts", "duplicates"],
@@ -40,6 +45,19 @@ const KINDS: [Kind; 2] = [
         check: database::check,
         open: database::open,
     },
+    Kind {
+        key: "push",
+        options: &["format", "separator", "decimal", "encoding", "header"],
+        check: |_, _, _| Vec::new(),
+        open: push::open,
+    },
+    Kind {
+        key: "command",
+        options: &["format", "separator", "decimal", "encoding", "header", "singer", "stream"],
+        check: command::check,
+        open: command::open,
+    },
+    Kind { key: "odata", options: &[], check: odata::check, open: odata::open },
 ];
 
 impl Kind {
@@ -63,7 +81,6 @@ impl SourceDef {
         let mut problems = self.check_settings();
         match self.kind() {
             Some(kind) => problems.extend(kind.foreign_keys(self).chain((kind.check)(self, name, variables))),
-            None if self.unsupported_keys().next().is_some() => {}
             None => problems.push(
                 Problem::new(format!("the source `{name}` does not say where its rows are"))
                     .help(format!("give it `{}`", KINDS.map(|kind| kind.key).join("` or `"))),

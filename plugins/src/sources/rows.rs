@@ -151,7 +151,7 @@ impl<'a> Rows<'a> {
                 let mark = if fault.reason.starts_with("column ") { "," } else { ":" };
                 return Err(Error::refused(
                     format!("{}{mark} {}", self.pass.place(line), fault.reason),
-                    "correct the file and run again; to set such rows aside, give every DTP of the source \
+                    "correct the row and try again; to set such rows aside, give every DTP of the source \
                      `errors: stack_green` or `stack_red`",
                 ));
             }

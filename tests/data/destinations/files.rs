@@ -38,7 +38,10 @@ fn a_full_export_replaces_its_file_even_with_no_rows() {
     let project = hub(DELTAS, "mode: full");
     project.change(",a,1 ,b,2").run("nightly").change("D,a,").run("nightly");
     assert_eq!((project.exported().len(), project.read("out/s.csv").as_str()), (1, "k,v\nb,2\n"));
-    project.change("D,b,").run("nightly");
+    project
+        .redefine("export: {from: s, to: out, ", "other: {from: s, to: out, filter: {k: z}, ")
+        .redefine("dtp: export", "dtp: other");
+    project.run("nightly");
     assert_eq!(project.read("out/s.csv"), "k,v\n");
 }
 

@@ -35,3 +35,12 @@ fn a_destination_is_no_store() {
         assert_has(&hub("file: a.csv", "").redefine(old, new).ends_with(2, "validate"), &[message]);
     }
 }
+
+#[test]
+#[cfg(not(feature = "delta-lake"))]
+fn a_binary_without_delta_lake_says_how_to_get_it() {
+    assert_has(
+        &hub("delta_lake: lake", "").ends_with(2, "validate"),
+        &["without Delta Lake", "--features delta-lake"],
+    );
+}

@@ -22,8 +22,9 @@ fn the_table_equals_the_store_with_null_as_a_key() {
 #[test]
 fn a_full_dtp_removes_what_the_store_has_lost() {
     let project = hub("connection: db, table: t", "mode: full");
-    project.change(",a,1 ,b,2").run("nightly").change("D,a,").run("nightly");
-    assert_eq!(project.mirrored(), "b,2");
+    project.change(",a,1 ,b,2 ,c,3").run("nightly").change("D,a,").run("nightly");
+    assert_eq!(project.mirrored(), "b,2 c,3");
+    assert_eq!(project.redefine("mode: full", "mode: full, filter: {k: b}").run("nightly").mirrored(), "b,2");
 }
 
 #[test]

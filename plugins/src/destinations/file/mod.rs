@@ -17,6 +17,8 @@ use engine::{
     destination::{Cargo, Destination, Holding, Label, Shipment},
 };
 use itertools::Itertools;
+#[cfg(feature = "delta-lake")]
+pub use write::parquet;
 
 use super::DestinationDef;
 

@@ -22,15 +22,18 @@ use std::path::{Path, PathBuf};
 
 use engine::{
     DeltaProcess, Error, Result, Template,
-    source::{Intake, Source, Tracking},
+    source::{Intake, Source, Stretch, Tracking},
 };
+use formats::Reader;
 use input::Input;
 use known::Marks;
 use load::Load;
 pub use options::{DecimalMark, Duplicates, Encoding, Format, Separator, check};
+use reading::Outcome;
 pub use survey::{Proposal, ProposedColumn, propose};
 
 use super::{SourceDef, shape::Shape};
+use crate::counted;
 
 struct FileSource {
     def: SourceDef,
@@ -49,6 +52,23 @@ pub fn open(def: &SourceDef, name: &str, project: &Path, optional: bool) -> Box<
         project: project.into(),
         optional,
     })
+}
+
+/// Reads a file that has no identity to remember. Gives its stretches and counts its rows.
+pub fn read_once(
+    def: &SourceDef,
+    shape: &Shape,
+    intake: &dyn Intake,
+    name: String,
+    path: PathBuf,
+) -> Result<(Vec<Stretch>, u64)> {
+    let input = Input::new(name, path)?;
+    let (Outcome { tally, mut notes, .. }, _) = Reader { def, shape, intake }.read(&input, None, None)?;
+    notes.extend(
+        (tally.faults > 0).then(|| format!("has {} for the error stack", counted(tally.faults, "bad row"))),
+    );
+    notes.iter().filter(|_| tally.rows > 0).for_each(|note| intake.note(format!("{} {note}", input.name)));
+    Ok((tally.stretches, tally.rows))
 }
 
 impl Source for FileSource {
