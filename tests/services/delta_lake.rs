@@ -5,25 +5,11 @@ use std::process::Command;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use rustix::process::Signal;
 
+use super::destinations::definitions;
 use crate::harness::{Project, assert_has};
 
 fn lake(fields: &str) -> Project {
-    Project::new(&format!(
-        "sources:
-  src: {{file: inbox/*.csv, delta: after_delete, record_mode: m, fields: {{{fields}}}}}
-stores:
-  s: {{like: src, key: [k]}}
-destinations:
-  out: {{delta_lake: my lake/s}}
-dtps:
-  in: {{from: src, to: s}}
-  export: {{from: s, to: out}}
-chains:
-  nightly: {{steps: [{{update: out}}]}}
-  store: {{steps: [{{update: s}}]}}
-  export: {{steps: [{{dtp: export}}]}}
-"
-    ))
+    Project::new(&definitions(fields, "k", "delta_lake: my lake/s"))
 }
 
 fn deliver<'a>(project: &'a Project, number: u32, rows: &str) -> &'a Project {

@@ -5,14 +5,15 @@ use rustix::process::Signal;
 use super::postgres::{Database, PASSWORD};
 use crate::harness::{Project, assert_has, eventually};
 
-fn mirror(database: &Database, fields: &str) -> Project {
-    database.project(&format!(
+/// `src` feeds the store `s`, and that the destination `out`.
+pub fn definitions(fields: &str, key: &str, destination: &str) -> String {
+    format!(
         "sources:
   src: {{file: inbox/*.csv, delta: after_delete, record_mode: m, fields: {{{fields}}}}}
 stores:
-  s: {{like: src, key: [k, j]}}
+  s: {{like: src, key: [{key}]}}
 destinations:
-  out: {{connection: db, table: t}}
+  out: {{{destination}}}
 dtps:
   in: {{from: src, to: s}}
   export: {{from: s, to: out}}
@@ -21,7 +22,11 @@ chains:
   store: {{steps: [{{update: s}}]}}
   export: {{steps: [{{dtp: export}}]}}
 "
-    ))
+    )
+}
+
+fn mirror(database: &Database, fields: &str) -> Project {
+    database.project(&definitions(fields, "k, j", "connection: db, table: t"))
 }
 
 const PLAIN: &str = "k: text, j: int, v: int";

@@ -37,6 +37,11 @@ pub fn dispatch<'a>(
     let mut destination = context.host.destination(&target.name, context)?;
     let holding = destination.open(outbox.shipments().next().map(|shipped| &shipped.label))?;
     let held = outbox.with_token(holding.token.as_deref()).cloned();
+    if let Some(Shipped { label, .. }) = outbox.under_way.as_ref() {
+        let fate =
+            if holding.token.as_ref() == Some(&label.token) { "has arrived" } else { "goes with this one" };
+        report.note(format!("the export of request {} was cut short, and {fate}", label.request));
+    }
     target.head.outbox = Some(Outbox { arrived: held.clone(), under_way: None, ..outbox });
 
     let proceed = || draft.writer.proceed();

@@ -1,5 +1,7 @@
+use rustix::process::Signal;
+
 use super::hub;
-use crate::harness::assert_has;
+use crate::harness::{assert_has, eventually};
 
 const TABLE: &str = "connection: db, table: t, key: [k]";
 
@@ -98,4 +100,29 @@ fn looking_and_rehearsing_write_nothing() {
     assert_has(&project.does("run export --dry-run"), &["1 row pending"]);
     project.does("mark-fetched export --dry-run");
     assert!(!project.path("out.db").exists());
+}
+
+/// A reader's lock holds their commit back.
+#[test]
+fn a_kill_between_our_commit_and_theirs_loses_nothing() {
+    let project = hub(TABLE, "");
+    project.change(",a,1").run("nightly").change(",a,2 ,b,3").run("store");
+    let reader = project.sqlite();
+    reader.execute_batch("BEGIN").unwrap();
+    reader.query_row("SELECT count(*) FROM t", [], |_| Ok(())).unwrap();
+    let export = project.spawn(&["run", "export"]);
+    eventually("our commit", || project.does("requests out").contains("not known to have arrived"));
+    export.stop(Signal::KILL);
+    drop(reader);
+    assert_eq!(project.mirrored(), "a,1");
+    assert_eq!(project.change("D,b,").run("nightly").mirrored(), "a,2");
+}
+
+#[test]
+fn cleanup_frees_what_old_exports_have_computed() {
+    let project = hub(TABLE, "mode: full, transform: {v: v + 1}");
+    let before = project.change(",a,1").run("nightly").run("cleanup").data_files().len();
+    project.run("export").run("export").run("export").run("cleanup");
+    assert!(project.data_files().len() <= before + 1);
+    assert_eq!(project.change(",b,2").run("nightly").mirrored(), "a,2 b,3");
 }

@@ -106,7 +106,10 @@ pub fn run(source: &CommandSource, wanted: &Wanted, intake: &dyn Intake) -> Resu
         let (status, kept) = tokio::join!(program.finish(&[], (&hear, &hear), cancelled()), keep);
         kept.and(status.map_err(cannot)?.ok_or(Error::Cancelled))
     };
-    let status = tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(work))?;
+    // A runtime of its own, as the one on which a query reads its sources has no I/O and no timers.
+    let run =
+        || tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot)?.block_on(work);
+    let status = tokio::task::block_in_place(run)?;
 
     let secrets = secrets(def);
     if !status.success() {
