@@ -17,7 +17,7 @@ from chains import DATA, Project, report, timed
 RUNS = 100_000
 NIGHTS = 400
 CHAINS = 100
-TABLES = 50
+TABLES = 200
 
 WIDE = "".join(
     f"      - {{id: a{n}, noop: true, after: []}}\n      - {{id: b{n}, noop: true}}\n" for n in range(99)

@@ -143,6 +143,14 @@ fn a_file_that_cannot_be_loaded_leaves_no_project() {
 }
 
 #[test]
+fn what_is_left_out_or_surprising_is_said() {
+    let project = Project::empty();
+    project.write("t.csv", ",k,day\n0,a,20270131\n1,b,20270201\n2,c,20270229\n");
+    assert_has(&project.call(&["init", "--from", "t.csv"]).stderr, &["column 1 of", "has no heading"]);
+    assert_has(&project.read("deltachain.yaml"), &["day: int", "`20270229` is no date"]);
+}
+
+#[test]
 fn a_folder_gives_a_store_for_each_file() {
     let project = Project::empty();
     project.deliver("a.csv", "k\nä\n").deliver("a_file.csv", b"k\n\xf6\n").deliver("notes.md", "");

@@ -55,7 +55,7 @@ pub use ledger::Status;
 pub use memory::Memory;
 pub use mode::{DeltaProcess, RecordMode};
 pub use model::{Dtp, Model};
-pub use operations::{AsOf, LoadMode, Pending, Pushed, Sheet, Simulation, Verification};
+pub use operations::{AsOf, LoadMode, Outlook, Pending, Pushed, Sheet, Simulation, Verification};
 pub use problem::{Problem, Unknown};
 pub use query::{RequestInfo, Rows};
 pub use report::{Changes, Failure, Report};

@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     ops::{Deref, DerefMut},
     path::PathBuf,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use parking_lot::{Mutex, MutexGuard};
@@ -60,6 +60,9 @@ pub struct Snapshot<'a> {
     pub version: CommitId,
     pub data: PathBuf,
     pub names: Vec<Name>,
+    /// Indices into the model's tables and DTPs. Made on first use.
+    tables: OnceLock<HashMap<ObjectId, usize>>,
+    dtps: OnceLock<HashMap<ObjectId, usize>>,
     catalog: Mutex<Reader>,
     sets: Mutex<HashMap<SetId, Segments>>,
 }
@@ -72,6 +75,8 @@ impl<'a> Snapshot<'a> {
             version: reader.version()?,
             data: folder.data(),
             names: reader.names()?,
+            tables: OnceLock::new(),
+            dtps: OnceLock::new(),
             catalog: Mutex::new(reader),
             sets: Mutex::new(HashMap::from([(SetId::EMPTY, Segments::default())])),
         })
@@ -96,8 +101,8 @@ impl<'a> Snapshot<'a> {
 
     fn id(&self, space: Space, name: &str, renamed_from: Option<&str>) -> ObjectId {
         let names = || self.names.iter().filter(|known| known.space == space);
-        let find = |name: &str| names().find(|known| known.name == name.to_lowercase());
-        if let Some(known) = find(name).or_else(|| find(renamed_from?)) {
+        let find = |name: String| names().find(|known| known.name == name);
+        if let Some(known) = find(name.to_lowercase()).or_else(|| find(renamed_from?.to_lowercase())) {
             return known.id.clone();
         }
         // Something that was renamed may have had this name first.
@@ -115,11 +120,17 @@ impl<'a> Snapshot<'a> {
     }
 
     pub fn dtp_of(&self, id: &ObjectId) -> Option<&'a Dtp> {
-        self.context.model.dtps().find(|dtp| self.dtp_id(dtp) == *id)
+        let model = self.context.model;
+        let places = self.dtps.get_or_init(|| model.dtps().map(|dtp| self.dtp_id(dtp)).zip(0..).collect());
+        Some(&model.dtps[*places.get(id)?])
     }
 
     pub fn table_of(&self, id: &ObjectId) -> Option<&'a Arc<Table>> {
-        self.context.model.tables().find(|table| table.kind != Kind::View && self.object_id(table) == *id)
+        let model = self.context.model;
+        let stored = model.tables().zip(0..).filter(|(table, _)| table.kind != Kind::View);
+        let places =
+            self.tables.get_or_init(|| stored.map(|(table, place)| (self.object_id(table), place)).collect());
+        Some(&model.tables[*places.get(id)?])
     }
 
     /// What users call an object or a DTP, also if it is no longer defined.

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use chrono::{DateTime, Utc};
-use engine::{Actor, Context, DeletePrevious, Dtp, Engine, Kind, RequestInfo, Status, Table};
+use engine::{Actor, Dtp, Kind, Model, Outlook, RequestInfo, Status, Table};
+use plugins::Warehouse;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -65,38 +66,39 @@ impl Operation for Args {
     async fn perform(self, host: &Host) -> Result<Flow> {
         let project = host.project();
         let warehouse = project.warehouse()?;
-        let wanted =
-            |name: &str| self.name.as_ref().is_none_or(|only| only.to_lowercase() == name.to_lowercase());
         let mut flow = host.engine(&Actor::Onlooker, |engine, context| {
-            let model = context.model;
-            if let Some(name) = self.name.as_ref().filter(|name| model.dtp(name).is_err()) {
-                model.anything(name)?;
-            }
-            let touches =
-                |dtp: &&Dtp| wanted(&dtp.name) || wanted(&dtp.source.name) || wanted(&dtp.target.name);
-            let mut dtps: Vec<_> =
-                model.dtps().filter(touches).map(|dtp| Transfer::of(engine, context, dtp)).collect();
-            let (targets, mut objects): (BTreeSet<_>, _) =
-                (dtps.iter().map(|dtp| dtp.to.clone()).collect(), Vec::new());
-            for table in model.tables().filter(|table| wanted(&table.name) || targets.contains(&table.name)) {
-                let requests = if table.kind == Kind::View {
-                    Vec::new()
-                } else {
-                    engine.requests(context, &table.name)?
-                };
-                for dtp in dtps.iter_mut().filter(|dtp| dtp.to == table.name) {
-                    let own =
-                        |request: &&RequestInfo| is_live(request) && request.dtp.as_ref() == Some(&dtp.name);
-                    dtp.errors = requests.iter().filter(own).map(|request| request.errors).sum();
-                }
-                objects.push(Object::of(table, &requests, warehouse.read_by(&table.name)));
-            }
-            Ok(Flow { objects, dtps })
+            engine.outlook(context, |outlook| Flow::of(warehouse, &outlook, self.name.as_deref()))
         })?;
         for note in flow.dtps.iter_mut().flat_map(|dtp| &mut dtp.notes) {
             *note = chains::Library::secrets(&*project).mask(note);
         }
         Ok(flow)
+    }
+}
+
+impl Flow {
+    fn of(warehouse: &Warehouse, outlook: &Outlook<'_>, only: Option<&str>) -> engine::Result<Self> {
+        let model = &warehouse.model;
+        if let Some(name) = only.filter(|name| model.dtp(name).is_err()) {
+            model.anything(name)?;
+        }
+        let wanted = |name: &str| only.is_none_or(|only| only.to_lowercase() == name.to_lowercase());
+        let touches = |dtp: &&Dtp| wanted(&dtp.name) || wanted(&dtp.source.name) || wanted(&dtp.target.name);
+        let mut dtps: Vec<_> =
+            model.dtps().filter(touches).map(|dtp| Transfer::of(model, outlook, dtp)).collect();
+        let (targets, mut objects): (BTreeSet<_>, _) =
+            (dtps.iter().map(|dtp| dtp.to.clone()).collect(), Vec::new());
+        for table in model.tables().filter(|table| wanted(&table.name) || targets.contains(&table.name)) {
+            let requests =
+                if table.kind == Kind::View { Vec::new() } else { outlook.requests(&table.name)? };
+            for dtp in dtps.iter_mut().filter(|dtp| dtp.to == table.name) {
+                let own =
+                    |request: &&RequestInfo| is_live(request) && request.dtp.as_ref() == Some(&dtp.name);
+                dtp.errors = requests.iter().filter(own).map(|request| request.errors).sum();
+            }
+            objects.push(Object::of(table, &requests, warehouse.read_by(&table.name)));
+        }
+        Ok(Self { objects, dtps })
     }
 }
 
@@ -119,8 +121,8 @@ impl Object {
 }
 
 impl Transfer {
-    fn of(engine: &Engine, context: Context<'_>, dtp: &Dtp) -> Self {
-        let (waiting, notes) = match engine.pending(context, &dtp.name, DeletePrevious::Nowhere) {
+    fn of(model: &Model, outlook: &Outlook<'_>, dtp: &Dtp) -> Self {
+        let (waiting, notes) = match outlook.pending(&dtp.name) {
             Ok(pending) => {
                 let filter = pending.selection.map(|selection| format!("filter: {selection}"));
                 (
@@ -130,7 +132,7 @@ impl Transfer {
             }
             Err(error) => (None, vec![format!("would fail now: {error}")]),
         };
-        let looked_up = dtp.def.lookup.values().filter_map(|lookup| context.model.table(&lookup.store).ok());
+        let looked_up = dtp.def.lookup.values().filter_map(|lookup| model.table(&lookup.store).ok());
         Self {
             name: dtp.name.clone(),
             from: dtp.source.name.clone(),

@@ -1,7 +1,13 @@
 //! The daemon's copies of the last good files. With them a restart after a bad edit loses no night, and other
 //! commands see what the daemon has in force.
 
-use std::{fs, io, path::PathBuf, sync::Arc};
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    os::unix::fs::OpenOptionsExt,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use indexmap::IndexMap;
 use plugins::State;
@@ -51,8 +57,11 @@ impl Project {
             let path = path(home, copy);
             if fs::read(&path).ok().as_ref() != Some(&json) {
                 let draft = path.with_extension("new");
-                fs::write(&draft, &json)?;
-                fs::File::open(&draft)?.sync_all()?;
+                // The files may hold passwords.
+                let mut file =
+                    File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+                file.write_all(&json)?;
+                file.sync_all()?;
                 fs::rename(draft, path)?;
             }
         }

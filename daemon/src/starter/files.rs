@@ -27,7 +27,11 @@ pub fn plan(paths: &[String], root: &Path, encoding: Option<(Encoding, &str)>) -
             };
             let (proposals, file, (stem, _)) =
                 (proposals.map_err(explain)?, pattern(&path, root)?, split(&path));
-            for Proposal { sheet, has_header, decimal, columns, key, rows } in proposals {
+            for Proposal { sheet, has_header, unnamed, decimal, columns, key, rows } in proposals {
+                let warning = |number| {
+                    format!("column {number} of {} has no heading, and is not loaded", path.display())
+                };
+                plan.warnings.extend(unnamed.iter().map(warning));
                 let mut settings = vec![("file", literal(&file))];
                 // A name with brackets or stars is a pattern, which must say what its files hold.
                 settings.extend(file.contains('[').then(|| ("delta", "full".to_owned())));

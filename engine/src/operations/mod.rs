@@ -13,6 +13,7 @@ mod error_dtp;
 mod errors;
 mod export;
 mod load;
+mod outlook;
 mod push;
 mod query;
 mod rebuild;
@@ -26,6 +27,7 @@ mod verify;
 
 pub use errors::Sheet;
 pub use load::LoadMode;
+pub use outlook::Outlook;
 pub use push::Pushed;
 pub use query::AsOf;
 pub use simulate::{Pending, Simulation};

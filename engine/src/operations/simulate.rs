@@ -21,6 +21,7 @@ use crate::{
     ids::RequestId,
     mode::RecordMode,
     query::Planner,
+    snapshot::Snapshot,
     sql::Frame,
     table::{Column, Kind, batch, schema},
 };
@@ -98,19 +99,28 @@ impl Engine {
         delete_previous: DeletePrevious,
         look: impl FnOnce(&Route<'_>, &Plan, Pending) -> Result<T>,
     ) -> Result<T> {
-        let (_pin, dtp) = (self.folder.pin()?, context.model.dtp(name)?);
-        let snapshot = self.snapshot(context)?;
-        let (source, target) = (snapshot.object(&dtp.source)?, snapshot.object(&dtp.target)?);
-        let selection = Planner::new(&snapshot).selection(&dtp.def.filter, &source.table)?;
-        let text = (!selection.is_everything()).then(|| selection.to_string());
-        let route = Route::new(&snapshot, dtp, &source, &target.table, None)?;
-        let plan = route.plan(&target, &Order { intent: Intent::Fetch, delete_previous, selection })?;
-        let feeds =
-            || plan.consignments.iter().flat_map(|consignment| &consignment.jobs).flat_map(|job| &job.feeds);
-        let requests = feeds().map(|feed| feed.request).unique().collect();
-        let rows = feeds().map(|feed| feed.segment.len()).sum();
-        look(&route, &plan, Pending { selection: text, requests, rows, notes: plan.notes.clone() })
+        let _pin = self.folder.pin()?;
+        look_at(&self.snapshot(context)?, name, delete_previous, look)
     }
+}
+
+pub(super) fn look_at<T>(
+    snapshot: &Snapshot<'_>,
+    name: &str,
+    delete_previous: DeletePrevious,
+    look: impl FnOnce(&Route<'_>, &Plan, Pending) -> Result<T>,
+) -> Result<T> {
+    let dtp = snapshot.context.model.dtp(name)?;
+    let (source, target) = (snapshot.object(&dtp.source)?, snapshot.object(&dtp.target)?);
+    let selection = Planner::new(snapshot).selection(&dtp.def.filter, &source.table)?;
+    let text = (!selection.is_everything()).then(|| selection.to_string());
+    let route = Route::new(snapshot, dtp, &source, &target.table, None)?;
+    let plan = route.plan(&target, &Order { intent: Intent::Fetch, delete_previous, selection })?;
+    let feeds =
+        || plan.consignments.iter().flat_map(|consignment| &consignment.jobs).flat_map(|job| &job.feeds);
+    let requests = feeds().map(|feed| feed.request).unique().collect();
+    let rows = feeds().map(|feed| feed.segment.len()).sum();
+    look(&route, &plan, Pending { selection: text, requests, rows, notes: plan.notes.clone() })
 }
 
 fn view_frame(route: &Route<'_>, rows: &RecordBatch) -> Result<Frame> {

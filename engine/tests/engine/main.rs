@@ -5,5 +5,6 @@
 mod faults;
 mod histories;
 mod naive;
+mod progress;
 mod scenario;
 mod warehouse;

@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 pub struct Heading {
     pub names: Vec<String>,
     pub has_header: bool,
+    pub unnamed: Vec<usize>,
 }
 
 impl Heading {
@@ -16,6 +17,7 @@ impl Heading {
         Self {
             names: named.filter(|name| seen.insert(name.to_lowercase())).map(str::to_owned).collect(),
             has_header: true,
+            unnamed: Vec::new(),
         }
     }
 
@@ -29,12 +31,26 @@ impl Heading {
         let has_values = |row: &[String]| row.iter().any(|cell| is_value(cell));
         // The column of a row's number often has no heading.
         let lacks_first = |row: &[String]| filled(row) + 1 == usual && row[0].is_empty() && filled(row) > 1;
-        match rows.iter().find(|row| filled(row) >= usual || lacks_first(row) && !has_values(row)) {
-            Some(row) if has_values(row) => {
+        let first = rows.iter().position(|row| filled(row) >= usual || lacks_first(row) && !has_values(row));
+        match &rows[first.unwrap_or(rows.len())..] {
+            [] => Self::named(Vec::new()),
+            [row, ..] if has_values(row) => {
                 let width = rows.iter().map(Vec::len).max().unwrap_or(0);
-                Self { names: (1..=width).map(|number| number.to_string()).collect(), has_header: false }
+                Self {
+                    names: (1..=width).map(|number| number.to_string()).collect(),
+                    has_header: false,
+                    unnamed: Vec::new(),
+                }
             }
-            row => Self::named(row.cloned().unwrap_or_default()),
+            [header, body @ ..] => {
+                let is_filled =
+                    |row: &[String], place: usize| row.get(place).is_some_and(|cell| !cell.is_empty());
+                let is_lost = |place: &usize| {
+                    !is_filled(header, *place) && body.iter().any(|row| is_filled(row, *place))
+                };
+                let unnamed = (0..header.len()).filter(is_lost).map(|place| place + 1).collect();
+                Self { unnamed, ..Self::named(header.clone()) }
+            }
         }
     }
 }

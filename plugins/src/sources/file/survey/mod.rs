@@ -33,6 +33,8 @@ pub struct Proposal {
     /// Only where the workbook has several.
     pub sheet: Option<String>,
     pub has_header: bool,
+    /// The numbers of the columns that have values and no heading, and so cannot be read.
+    pub unnamed: Vec<usize>,
     /// The mark that later files should be read with, where they might not show it.
     pub decimal: Option<char>,
     pub columns: Vec<ProposedColumn>,
@@ -45,7 +47,7 @@ pub struct ProposedColumn {
     /// Its heading or, without a header, its number.
     pub name: String,
     pub field_type: FieldType,
-    /// Why it is text, where one might expect another type.
+    /// Why it has this type, where one might expect another.
     pub remark: Option<String>,
 }
 
@@ -106,14 +108,17 @@ fn tables(input: &Input, def: &SourceDef) -> Result<Vec<Table>> {
         Format::Jsonl | Format::Debezium => vec![table(Heading::named(json::keys(&reading)?), true, false)],
         Format::Parquet => {
             let (names, types) = parquet::columns(input)?.into_iter().unzip();
-            vec![Table { types: Some(types), ..table(Heading { names, has_header: true }, true, false) }]
+            vec![Table {
+                types: Some(types),
+                ..table(Heading { names, has_header: true, unnamed: Vec::new() }, true, false)
+            }]
         }
     })
 }
 
 impl Table {
     fn survey(self, input: &Input, mut def: SourceDef) -> Result<Proposal> {
-        let Self { sheet, heading: Heading { names, has_header }, types, context } = self;
+        let Self { sheet, heading: Heading { names, has_header, unnamed }, types, context } = self;
         let fields = |types: &mut dyn Iterator<Item = FieldType>| {
             names.iter().cloned().zip(types.map(FieldDef::from)).collect()
         };
@@ -140,6 +145,14 @@ impl Table {
         let (hashes, _) =
             Sink::new(|hashes, columns| key::hash(&candidates, columns, hashes)).read(input, &def)?;
         let decimal = spelling.map(|spelling| if spelling == Spelling::DecimalComma { ',' } else { '.' });
-        Ok(Proposal { sheet, has_header, decimal, columns, key: key::first_unique(candidates, hashes), rows })
+        Ok(Proposal {
+            sheet,
+            has_header,
+            unnamed,
+            decimal,
+            columns,
+            key: key::first_unique(candidates, hashes),
+            rows,
+        })
     }
 }

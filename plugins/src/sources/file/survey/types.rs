@@ -130,6 +130,12 @@ impl Guess {
         self.trials.iter().filter(|trial| trial.has_value && trial.holds != [false; 2]).find(fits)
     }
 
+    /// For a column such as SAP's dates, of which one is wrong.
+    fn why_no_date(&self) -> Option<String> {
+        let [date, ..] = &self.trials;
+        date.misfit.as_ref().filter(|_| self.is_all_digits).map(|value| format!("{value} is no date"))
+    }
+
     fn why_text(&self) -> Option<String> {
         if !self.has_value {
             return Some("no row has a value".to_owned());
@@ -237,7 +243,7 @@ pub fn decide(
                 let either = (!trial.differs).then_some(trial.spellings[0]);
                 let presumed = presumed.filter(|_| trial.spellings == MARKS);
                 match trial.proven().or(either).or(agreed(trial.spellings)).or(presumed) {
-                    Some(spelling) => (trial.typed(spelling), None),
+                    Some(spelling) => (trial.typed(spelling), guess.why_no_date()),
                     None => {
                         let [one, other] = trial.spellings;
                         let setting =
