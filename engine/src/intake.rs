@@ -120,11 +120,12 @@ impl<'a> Loading<'a> {
     /// The rows as a PSA holds them: with true values, mode and fault, and within the load's filter.
     fn stored_form(&self, SourceRows { mut columns, modes, faults }: SourceRows) -> Result<RecordBatch> {
         let rows = columns.first().map_or(0, |column| column.len());
+        let signed = if modes.is_some() { &self.table.key_figures[..] } else { &[] };
         let modes: Int64Array = match modes {
             Some(modes) => modes.unary(i64::from),
             None => Int64Array::from_value(RecordMode::After as i64, rows),
         };
-        for &figure in &self.table.key_figures {
+        for &figure in signed {
             columns[figure] = flip_signs(&columns[figure], modes.values())?;
         }
         let mut columns = columns.into_iter().map(one_zero).collect_vec();

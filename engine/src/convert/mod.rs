@@ -5,6 +5,7 @@
 //! the assumption, corrects it, or finds that the file does not say.
 
 mod column;
+mod digits;
 mod flaw;
 mod moment;
 mod number;

@@ -1,6 +1,7 @@
 //! Numbers: signs, decimal marks, thousands and exponents.
 
 use super::{
+    digits::Digits,
     flaw::Flaw,
     spelling::{Evidence, Spelling},
 };
@@ -94,30 +95,8 @@ impl<'a> Number<'a> {
             [b'-', body @ ..] | [body @ .., b'-'] => (true, body),
             _ => (false, text),
         };
-        let mut value = 0_u64;
-        // The digits before the first mark, between the last two, and since the last.
-        let (mut lead, mut group, mut run) = (0, 0, 0);
-        let (mut count, mut first, mut last) = (0, 0, 0);
-        for &byte in body {
-            let digit = byte.wrapping_sub(b'0');
-            if digit < 10 {
-                value = value.wrapping_mul(10).wrapping_add(u64::from(digit));
-                run += 1;
-                continue;
-            }
-            if !matches!(byte, b'.' | b',' | b' ' | b'\'') {
-                return None;
-            }
-            if count == 0 {
-                (first, lead) = (byte, run);
-            } else if last == first && (run == 3 || (run == 2 && first == b',')) {
-                // Groups of two are Indian: 12,34,567.
-                group = run;
-            } else {
-                return None;
-            }
-            (count, last, run) = (count + 1, byte, 0);
-        }
+        let Digits { value, lead, group, run, count, first, last } =
+            Digits::in_one_word(body).or_else(|| Digits::of(body))?;
         let spelling = |mark| match mark {
             b'.' => Some(Spelling::DecimalPoint),
             b',' => Some(Spelling::DecimalComma),

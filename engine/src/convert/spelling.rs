@@ -32,6 +32,7 @@ const PAIRS: [[Spelling; 2]; 4] = {
 };
 
 impl Spelling {
+    #[inline]
     fn question(self) -> usize {
         self as usize / 2
     }

@@ -60,6 +60,16 @@ impl<'a> Form<'a> {
         &self.columns[..self.mode()]
     }
 
+    /// Some columns in the order in which to compare them: a change mostly shows in a time or an amount.
+    pub fn likeliest_to_differ(&self, columns: Range<usize>) -> impl Iterator<Item = usize> {
+        columns.sorted_by_key(|&column| match self.columns[column].field_type() {
+            FieldType::Timestamp => 0,
+            FieldType::Decimal { .. } | FieldType::Float => 1,
+            FieldType::Text => 3,
+            _ => 2,
+        })
+    }
+
     /// The key of a row, for messages. `rows` starts with the key columns.
     pub(super) fn describe(&self, rows: &[ArrayRef], row: usize) -> String {
         let cell = |(column, values): (&Column, &ArrayRef)| {

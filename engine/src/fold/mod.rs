@@ -20,6 +20,7 @@ pub use form::Form;
 pub use groups::{Groups, hashes};
 use itertools::Itertools;
 pub use order::{ColumnOrder, RowOrder};
+use rayon::prelude::*;
 pub use rules::{Rules, Style, owner};
 pub use sieve::Sieve;
 pub use subtotals::Subtotals;
@@ -288,7 +289,10 @@ impl<'a> Fold<'a> {
         let stored = self.form.stored();
         batch(
             &schema(stored),
-            (0..stored.len()).map(|column| self.column(column, groups)).try_collect()?,
+            (0..stored.len())
+                .into_par_iter()
+                .map(|column| self.column(column, groups))
+                .collect::<Result<_>>()?,
             groups.len(),
         )
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use datafusion::arrow::{
     array::{ArrayRef, RecordBatch, UInt32Array},
-    compute::{SortColumn, lexsort_to_indices, take_record_batch},
+    compute::take_record_batch,
 };
 use itertools::Itertools;
 use roaring::RoaringBitmap;
@@ -12,9 +12,9 @@ use roaring::RoaringBitmap;
 use super::{IMAGE_ORDER, Input, Job, Reconciled, Role, Scope, gather::Slice};
 use crate::{
     error::Result,
-    fold::Fold,
+    fold::{Fold, RowOrder},
     mode::RecordMode,
-    storage::{self, Heat, Segment, partitions},
+    storage::{self, Heat, Segment},
 };
 
 /// Where a row lies.
@@ -175,21 +175,25 @@ impl Job<'_> {
         if arrivals.is_empty() {
             return Ok(Vec::new());
         }
-        let mut rows = fold.result(&arrivals.iter().map(|arrival| arrival.group).collect_vec())?;
-        let mut images = arrivals.iter().map(|arrival| arrival.image).collect_vec();
         let table = self.form.table;
-        let partitions = partitions(table, self.form.stored(), &rows)?;
         let (sorted_keys, heat) = match self.scope {
             Scope::Rewrite(heat) => (self.form.keys, *heat),
             _ => (0, Heat::Hot),
         };
-        let sort_column = |values: &ArrayRef| SortColumn { values: values.clone(), options: None };
-        let sort_by = partitions.iter().chain(&rows.columns()[..sorted_keys]).map(sort_column).collect_vec();
-        if !sort_by.is_empty() {
-            let order = lexsort_to_indices(&sort_by, None)?;
-            rows = take_record_batch(&rows, &order)?;
-            images = order.values().iter().map(|&row| images[row as usize]).collect();
-        }
+        let groups = arrivals.iter().map(|arrival| arrival.group).collect_vec();
+        let partitions = table.partition.and_then(|partition| {
+            let column =
+                self.form.columns.iter().position(|column| *column == table.fields[partition.field])?;
+            Some(fold.column(column, &groups).and_then(|values| partition.of(&values)))
+        });
+        let sort_by =
+            partitions.into_iter().chain((0..sorted_keys).map(|column| fold.column(column, &groups)));
+        let sort_by: Vec<ArrayRef> = sort_by.try_collect()?;
+        let (order, mut sorted) = (RowOrder::new(&sort_by, &sort_by)?, (0..arrivals.len()).collect_vec());
+        // A stable sort gains from the runs that are in order already.
+        sorted.sort_by(|&one, &other| order.compare(one, other));
+        let rows = fold.result(&sorted.iter().map(|&row| groups[row]).collect_vec())?;
+        let mut images = sorted.into_iter().map(|row| arrivals[row].image).collect_vec();
 
         let with_images = |segment: Segment| {
             let own = images.drain(..segment.len() as usize).collect();

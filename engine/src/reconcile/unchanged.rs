@@ -58,7 +58,7 @@ impl Job<'_> {
     }
 
     fn equal_pairs(&self, old: &Piece, new: &Piece, mut pairs: Vec<(u32, u32)>) -> Result<Vec<(u32, u32)>> {
-        for column in self.form.keys..self.form.mode() {
+        for column in self.form.likeliest_to_differ(self.form.keys..self.form.mode()) {
             let slots =
                 [old, new].map(|piece| self.inputs[piece.input].segment.slot(&self.form.columns[column].id));
             if !(pairs.is_empty() || matches!(slots[0], Slot::Constant { .. }) && slots[0] == slots[1]) {

@@ -1,9 +1,11 @@
 //! Reconciles one range of keys.
 
+use std::ops::Range;
+
 use datafusion::arrow::{
-    array::{Array, ArrayRef, RecordBatch, UInt32Array},
+    array::{Array, ArrayRef, RecordBatch},
     buffer::BooleanBuffer,
-    compute::{concat, concat_batches, kernels::cmp::distinct},
+    compute::concat,
 };
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -16,7 +18,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    fold::{self, Fold, Groups, Rules, Stage, take_rows},
+    fold::{self, ColumnOrder, Fold, Groups, Rules, Stage},
     mode::RecordMode,
     storage::{positions_where, shed},
     table::schema,
@@ -112,8 +114,21 @@ impl Job<'_> {
         by_slice.par_iter().enumerate().filter_map(fetch).collect()
     }
 
-    fn join(&self, pieces: Vec<Piece>, slices: usize, keys: usize) -> Result<Fetched> {
-        let rows = concat_batches(&schema(&self.form.columns), pieces.iter().map(|piece| &piece.rows))?;
+    fn join(&self, mut pieces: Vec<Piece>, slices: usize, keys: usize) -> Result<Fetched> {
+        // Column by column, so that each is let go before the next is copied.
+        let none = RecordBatch::new_empty(schema(&self.form.columns));
+        let mut columns = vec![Vec::new(); none.num_columns()];
+        for rows in pieces.iter_mut().map(|piece| std::mem::replace(&mut piece.rows, none.clone())) {
+            columns.iter_mut().zip(rows.columns()).for_each(|(column, values)| column.push(values.clone()));
+        }
+        let join = |parts: Vec<ArrayRef>| concat(&parts.iter().map(AsRef::as_ref).collect_vec());
+        let rows = match pieces.is_empty() {
+            true => none,
+            false => RecordBatch::try_new(
+                none.schema(),
+                columns.into_par_iter().map(join).collect::<Result<_, _>>()?,
+            )?,
+        };
         let length = rows.num_rows();
         let (spots, group_of_row) = (Vec::with_capacity(length), Vec::with_capacity(length));
         let mut fetched = Fetched { rows, spots, group_of_row, first_row: Vec::new(), ends: vec![0; slices] };
@@ -194,22 +209,33 @@ impl Job<'_> {
             }
         }
 
-        let old_rows =
-            UInt32Array::from_iter_values(both.iter().map(|&group| fetched.first_row[group as usize]));
-        let differs = |columns: std::ops::Range<usize>| {
-            let column = |column| {
-                let old = take_rows(fetched.rows.column(column), &old_rows)?;
-                Ok(distinct(&old, &fold.column(column, &both)?)?.values().clone())
-            };
-            let none = || BooleanBuffer::new_unset(both.len());
-            columns.into_par_iter().map(column).try_reduce(none, |a, b| Ok::<_, crate::Error>(&a | &b))
-        };
-        let visibly = differs(self.form.values())?;
-        for index in (&visibly | &differs(self.form.owner()..self.form.mode())?).set_indices() {
-            let (old, logged) = (old_rows.value(index), visibly.value(index));
-            verdicts.depart(old, fetched.spots[old as usize], logged.then_some(RecordMode::Before));
-            verdicts.arrivals.push(arrival(both[index], logged.then_some(RecordMode::After)));
+        let same = self.same_in(self.form.values(), fetched, fold, both.clone())?;
+        let wholly_same = self.same_in(self.form.owner()..self.form.mode(), fetched, fold, same.clone())?;
+        let (mut same, mut wholly_same) = (same.into_iter().peekable(), wholly_same.into_iter().peekable());
+        for group in both {
+            let (old, logged) = (fetched.first_row[group as usize], same.next_if_eq(&group).is_none());
+            if wholly_same.next_if_eq(&group).is_none() {
+                verdicts.depart(old, fetched.spots[old as usize], logged.then_some(RecordMode::Before));
+                verdicts.arrivals.push(arrival(group, logged.then_some(RecordMode::After)));
+            }
         }
         Ok(())
+    }
+
+    /// Those of `groups` whose folded row equals their active one in some columns.
+    fn same_in(
+        &self,
+        columns: Range<usize>,
+        fetched: &Fetched,
+        fold: &Fold<'_>,
+        mut groups: Vec<u32>,
+    ) -> Result<Vec<u32>> {
+        for column in self.form.likeliest_to_differ(columns) {
+            let mut pairs = groups.iter().map(|&group| fetched.first_row[group as usize]).zip(0..).collect();
+            ColumnOrder::new(fetched.rows.column(column), &fold.column(column, &groups)?)?
+                .retain_equal(&mut pairs);
+            groups = pairs.into_iter().map(|(_, index)| groups[index as usize]).collect();
+        }
+        Ok(groups)
     }
 }

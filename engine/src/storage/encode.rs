@@ -4,7 +4,7 @@ use std::{mem, sync::Arc};
 
 use datafusion::{
     arrow::{
-        array::{Array, ArrayRef, AsArray, RecordBatch},
+        array::{Array, ArrayRef, AsArray, MAX_INLINE_VIEW_LEN, RecordBatch, StringViewArray},
         datatypes::{Decimal128Type, Field, Schema},
     },
     functions_aggregate::min_max::{MaxAccumulator, MinAccumulator},
@@ -159,6 +159,21 @@ fn parquet_writer<W: std::io::Write + Send>(
     ArrowWriter::try_new_with_options(sink, Arc::new(Schema::new(fields)), options)?.into_serialized_writer()
 }
 
+/// The lowest and highest of some short texts. One pass over their views is several times quicker
+/// than the accumulators' two.
+fn short_extremes(values: &ArrayRef) -> Option<ArrayRef> {
+    let texts = values.as_string_view_opt().filter(|texts| texts.null_count() == 0)?;
+    let (mut lowest, mut highest, mut longest) = ((u128::MAX, 0), (0, 0), 0);
+    for (row, &view) in texts.views().iter().enumerate() {
+        let key = StringViewArray::inline_key_fast(view);
+        lowest = if key < lowest.0 { (key, row) } else { lowest };
+        highest = if key > highest.0 { (key, row) } else { highest };
+        longest = longest.max(view as u32);
+    }
+    let extremes = || StringViewArray::from_iter_values([lowest, highest].map(|(_, row)| texts.value(row)));
+    (!texts.is_empty() && longest <= MAX_INLINE_VIEW_LEN).then(|| Arc::new(extremes()) as ArrayRef)
+}
+
 impl Lane {
     fn new(column: &Column, heat: Heat) -> Result<Self> {
         let data_type = column.field_type().arrow();
@@ -179,8 +194,9 @@ impl Lane {
     fn count(&mut self, values: &ArrayRef) -> Result<()> {
         (self.rows, self.nulls) = (self.rows + values.len(), self.nulls + values.null_count());
         if let Some((lowest, highest)) = &mut self.extremes {
-            lowest.update_batch(std::slice::from_ref(values))?;
-            highest.update_batch(std::slice::from_ref(values))?;
+            let candidates = [short_extremes(values).unwrap_or_else(|| Arc::clone(values))];
+            lowest.update_batch(&candidates)?;
+            highest.update_batch(&candidates)?;
         }
         Ok(())
     }
@@ -191,7 +207,7 @@ impl Lane {
         // These may turn out to be constant, or to fit a narrower type.
         let waits_to_end = Hidden::of(&self.column.id).is_some() || self.narrowed().is_some();
         if self.rows >= SAMPLE_ROWS && !waits_to_end {
-            self.encode(self.column.field_type(), None).map_err(failed)?;
+            self.encode(self.column.field_type()).map_err(failed)?;
         }
         Ok(())
     }
@@ -207,13 +223,13 @@ impl Lane {
         }
     }
 
-    /// Encodes what waits. `rows` is the length of the whole column, if that is known.
-    fn encode(&mut self, field_type: FieldType, rows: Option<usize>) -> Result<(), ParquetError> {
+    /// Encodes what waits.
+    fn encode(&mut self, field_type: FieldType) -> Result<(), ParquetError> {
         let (field, writer) = match &mut self.writer {
             Some(started) => started,
             None => {
                 let field = Field::new(&self.column.name, field_type.arrow(), true);
-                let properties = packing::properties(field_type, self.heat, &self.waiting, rows);
+                let properties = packing::properties(field_type, self.heat, &self.waiting);
                 let (_, factory) = parquet_writer(std::io::sink(), vec![field.clone()], properties)?;
                 self.writer.insert((field, factory.create_column_writers(0)?.swap_remove(0)))
             }
@@ -253,7 +269,7 @@ impl Lane {
             Some((_, Value::Null)) => return Ok(Closed::Constant(None)),
             _ => {}
         }
-        self.encode(field_type, Some(self.rows)).map_err(failed)?;
+        self.encode(field_type).map_err(failed)?;
         let Some((field, writer)) = self.writer else { unreachable!("`encode` has started it") };
         Ok(Closed::Stored { field, field_type, chunk: Box::new(writer.close().map_err(failed)?), bounds })
     }

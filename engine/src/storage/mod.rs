@@ -17,7 +17,6 @@ pub use encode::Encoder;
 pub use file::DataFile;
 pub use folder::{Folder, Pin};
 pub use grain::Grain;
-pub use partitioned::partitions;
 pub use positions::{bitmap, positions, positions_where};
 pub use read::{BATCH_ROWS, shed};
 pub use segment::{Layout, Reach, Segment, Segments, Slot, count};

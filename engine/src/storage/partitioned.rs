@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The partition of each row, if the table has partitions and the rows have their field.
-pub fn partitions(table: &Table, columns: &[Column], rows: &RecordBatch) -> Result<Option<ArrayRef>> {
+fn partitions(table: &Table, columns: &[Column], rows: &RecordBatch) -> Result<Option<ArrayRef>> {
     let of = |partition: crate::partition::Partition| {
         let column = columns.iter().position(|column| *column == table.fields[partition.field])?;
         Some(partition.of(rows.column(column)))

@@ -6,6 +6,7 @@ use bytes::{Buf, Bytes};
 use datafusion::{
     arrow::{
         array::{ArrayRef, AsArray, Int64Array, RecordBatch, new_null_array},
+        compute::concat_batches,
         datatypes::{Field, Schema},
     },
     parquet::{
@@ -13,7 +14,7 @@ use datafusion::{
             ProjectionMask,
             arrow_reader::{
                 ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader,
-                ParquetRecordBatchReaderBuilder, RowSelection,
+                ParquetRecordBatchReaderBuilder, RowSelection, RowSelectionPolicy,
             },
         },
         errors::ParquetError,
@@ -32,12 +33,17 @@ use super::{
 };
 use crate::{
     error::{Error, Result},
+    field::FieldType,
     fit::widen,
     table::{Column, batch, schema},
 };
 
 /// Rows in a batch: few enough to stay in the processor's cache.
 pub const BATCH_ROWS: usize = 8192;
+/// A smaller batch costs more than its rows.
+const FEWEST_ROWS: usize = 256;
+/// The mean length of a selection's runs and gaps from which numbers are skipped.
+const WIDE_GAP: usize = 256;
 
 impl Segment {
     /// Its rows in file order, with `columns` in their present types.
@@ -49,21 +55,28 @@ impl Segment {
         let slots = columns.iter().map(|column| (self.slot(&column.id), column.field_type())).collect_vec();
         let stored = |(slot, _): &(Slot, _)| if let Slot::Stored(index) = *slot { Some(index) } else { None };
         let wanted = slots.iter().filter_map(stored).sorted().dedup().collect_vec();
-        let mut reader = self.open(&wanted, batch_rows)?;
+        let mut readers = self.open(&wanted, batch_rows)?;
         let (file, schema, total) = (Arc::clone(&self.file), schema(columns), self.len() as usize);
 
         Ok((0..total).step_by(batch_rows).map(move |start| {
             let rows = batch_rows.min(total - start);
-            let decoded =
-                reader.as_mut().and_then(Iterator::next).transpose().map_err(|cause| file.damaged(cause))?;
-            let decoded = decoded.filter(|batch| batch.num_rows() == rows);
-            let column = |&(slot, field_type): &(Slot, crate::FieldType)| -> Result<ArrayRef> {
+            let mut decoded = vec![None; wanted.len()];
+            for (columns, reader) in &mut readers {
+                let read = reader.next().transpose().map_err(|cause| file.damaged(cause))?;
+                let read =
+                    read.iter().filter(|batch| batch.num_rows() == rows).flat_map(RecordBatch::columns);
+                columns
+                    .iter()
+                    .zip(read)
+                    .for_each(|(&place, values)| decoded[place] = Some(Arc::clone(values)));
+            }
+            let column = |&(slot, field_type): &(Slot, FieldType)| -> Result<ArrayRef> {
                 Ok(match slot {
                     Slot::Constant { is: None } => new_null_array(&field_type.arrow(), rows),
                     Slot::Constant { is: Some(value) } => Arc::new(Int64Array::from_value(value, rows)),
                     Slot::Stored(index) => {
-                        let decoded = decoded.as_ref().ok_or_else(|| file.damaged("it has too few rows"))?;
-                        widen(decoded.column(wanted.partition_point(|&other| other < index)), field_type)?
+                        let values = decoded[wanted.partition_point(|&other| other < index)].as_ref();
+                        widen(values.ok_or_else(|| file.damaged("it has too few rows"))?, field_type)?
                     }
                 })
             };
@@ -73,19 +86,32 @@ impl Segment {
 
     /// Its rows as one batch.
     pub fn read_all(&self, columns: &[Column]) -> Result<RecordBatch> {
-        let span = self.rows.min().zip(self.rows.max()).map_or(0, |(first, last)| u64::from(last - first));
-        match self.read(columns, (self.len() as usize).max(1))?.next().transpose()? {
-            Some(rows) if self.len() * 2 >= span => Ok(rows),
-            Some(rows) => shed(&rows),
-            None => Ok(RecordBatch::new_empty(schema(columns))),
-        }
+        let (rows, span) = (self.len() as usize, self.span());
+        // A batch of a few rows among many holds on to all that was decoded for it.
+        let is_sparse = rows * 2 < span;
+        let batch_rows =
+            if is_sparse { (4 * BATCH_ROWS * rows / span).max(FEWEST_ROWS) } else { rows.max(1) };
+        let batches = self.read(columns, batch_rows)?;
+        let batches: Vec<_> =
+            batches.map(|rows| if is_sparse { shed(&rows?) } else { rows }).try_collect()?;
+        Ok(concat_batches(&schema(columns), &batches)?)
     }
 
-    fn open(&self, wanted: &[usize], batch_rows: usize) -> Result<Option<ParquetRecordBatchReader>> {
+    /// The rows of the file from its first to its last.
+    fn span(&self) -> usize {
+        self.rows.min().zip(self.rows.max()).map_or(0, |(first, last)| (last - first) as usize + 1)
+    }
+
+    /// Readers for the `wanted` columns of the file, each with the places of its own among them.
+    fn open(
+        &self,
+        wanted: &[usize],
+        batch_rows: usize,
+    ) -> Result<Vec<(Vec<usize>, ParquetRecordBatchReader)>> {
         let file = &self.file;
         let handle = file.open()?;
         if wanted.is_empty() || self.is_empty() {
-            return Ok(None);
+            return Ok(Vec::new());
         }
         let extents = wanted.iter().map(|&index| file.columns[index].extent);
         let extents = extents.chain(file.metadata.get().is_none().then_some(file.footer));
@@ -93,18 +119,27 @@ impl Segment {
             extents.map(|extent| Ok::<_, Error>((extent.0, file.read(&handle, extent)?))).try_collect()?;
         let fetched = Fetched { pieces, length: file.bytes() };
 
-        let build = || {
+        // To pass over packed numbers costs more than to decode them, unless the gaps are wide.
+        let selection = self.row_selection();
+        let (numbers, others): (Vec<usize>, Vec<usize>) = (0..wanted.len()).partition(|&place| {
+            selection.is_some() && file.columns[wanted[place]].field_type != FieldType::Text
+        });
+        let policies =
+            [(numbers, RowSelectionPolicy::Auto { threshold: WIDE_GAP }), (others, Default::default())];
+        let build = |(places, policy): (Vec<usize>, _)| {
             let metadata = fetched.metadata(file)?;
-            let projection = ProjectionMask::leaves(metadata.parquet_schema(), wanted.iter().copied());
-            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(fetched, metadata)
+            let columns = places.iter().map(|&place| wanted[place]);
+            let projection = ProjectionMask::leaves(metadata.parquet_schema(), columns);
+            let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(fetched.clone(), metadata)
                 .with_projection(projection)
                 .with_batch_size(batch_rows);
-            match self.row_selection() {
-                Some(selection) => builder.with_row_selection(selection).build(),
-                None => builder.build(),
+            if let Some(selection) = &selection {
+                builder = builder.with_row_selection(selection.clone()).with_row_selection_policy(policy);
             }
+            Ok((places, builder.build()?))
         };
-        build().map(Some).map_err(|cause| file.damaged(cause))
+        let readers = policies.into_iter().filter(|(places, _)| !places.is_empty()).map(build);
+        readers.try_collect().map_err(|cause: ParquetError| file.damaged(cause))
     }
 
     fn row_selection(&self) -> Option<RowSelection> {
@@ -124,6 +159,7 @@ pub fn shed(rows: &RecordBatch) -> Result<RecordBatch> {
 }
 
 /// The parts of a file that were read and checked, each with its offset.
+#[derive(Clone)]
 struct Fetched {
     pieces: Vec<(u64, Bytes)>,
     length: u64,

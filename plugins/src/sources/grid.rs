@@ -106,6 +106,22 @@ impl<'a> Grid<'a> {
 
     #[inline(always)]
     pub fn read(&self, span: Span) -> Cell<'_> {
+        // Nearly all cells of a table, in few enough instructions for the loop of every field type.
+        if span.kind == Kind::Padded
+            && !span.copied
+            && let Some(text) = self.text.get(span.start as usize..span.end as usize)
+        {
+            match *text.as_bytes() {
+                [] => return Cell::Blank,
+                [b'!'..=0xff] | [b'!'..=0xff, .., b'!'..=0xff] => return Cell::Written(text),
+                _ => {}
+            }
+        }
+        self.read_any(span)
+    }
+
+    #[inline]
+    fn read_any(&self, span: Span) -> Cell<'_> {
         let text = if span.copied { &self.copies } else { self.text };
         let text = &text[span.start as usize..span.end as usize];
         match span.kind {

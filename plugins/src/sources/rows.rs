@@ -138,13 +138,16 @@ impl<'a> Rows<'a> {
         }
         let letters = shape.fields.len();
         let [letter, counter] = [letters, letters + 1].map(|wanted| places.get(wanted).copied().flatten());
-        self.modes.extend((0..grid.rows.len()).map(|row| {
-            let [letter, counter] = [letter, counter].map(|place| grid.text_of(grid.span(row, place)));
-            shape.modes.read(letter, counter, shape.process).unwrap_or_else(|reason| {
-                refuse(row, letters, "_mode", reason);
-                RecordMode::After
-            }) as u8
-        }));
+        self.modes.resize(first + grid.rows.len(), RecordMode::After as u8);
+        for (row, mode) in self.modes[first..].iter_mut().enumerate().filter(|_| letter.is_some()) {
+            let letter = grid.text_of(grid.span(row, letter));
+            if !letter.is_empty() {
+                match shape.modes.read(letter, grid.text_of(grid.span(row, counter)), shape.process) {
+                    Ok(read) => *mode = read as u8,
+                    Err(reason) => refuse(row, letters, "_mode", reason),
+                }
+            }
+        }
         for (row, mut fault) in faults {
             let line = grid.rows[row].line;
             if self.pass.intake.is_some_and(|intake| !intake.takes_faults()) {

@@ -115,7 +115,8 @@ fn is_furniture(header: &Header<Dialect>, record: &Record, grid: &Grid<'_>) -> b
         // What could be a row is never taken for a title.
         Some(_) if record.cells != grid.width => header.found.is_title(text),
         Some(_) if text.as_bytes()[0] == FORM_FEED => is_heading(&text[1..]) || header.found.is_title(text),
-        Some(_) => is_heading(text.strip_prefix('\u{feff}').unwrap_or(text)),
+        Some(0xef) => is_heading(text.strip_prefix('\u{feff}').unwrap_or(text)),
+        Some(_) => is_heading(text),
     }
 }
 
