@@ -39,6 +39,7 @@ mod stack;
 mod storage;
 mod store;
 mod table;
+mod unavailable;
 mod validate;
 mod value;
 mod variables;

@@ -1,6 +1,9 @@
 //! Runs large units of work side by side, with no more of them in memory than there is room for.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicUsize, Ordering},
+};
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -37,4 +40,14 @@ pub fn map_on<U: Sync, T: Send>(
     };
     let done: Vec<_> = (0..lanes).into_par_iter().flat_map_iter(worker).collect();
     done.into_iter().sorted_by_key(|(index, _)| *index).map(|(_, result)| result).collect()
+}
+
+/// Takes neighbouring units together as long as they have at most `most` rows. Gives the places of
+/// each batch's units, and its rows.
+pub fn batches(most: u64, rows: impl Iterator<Item = u64>) -> impl Iterator<Item = (Range<usize>, u64)> {
+    let units = rows.enumerate().map(|(index, rows)| (index..index + 1, rows));
+    units.coalesce(move |(a, rows), (b, more)| match rows + more <= most {
+        true => Ok((a.start..b.end, rows + more)),
+        false => Err(((a, rows), (b, more))),
+    })
 }

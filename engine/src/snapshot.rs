@@ -16,7 +16,7 @@ use crate::{
     ids::{CommitId, ObjectId, RequestId, SetId},
     ledger::{Ledger, Origin, Shape},
     model::Dtp,
-    storage::{Folder, Segments},
+    storage::{Folder, Grain, Segments},
     table::{Kind, Table},
 };
 
@@ -59,6 +59,7 @@ pub struct Snapshot<'a> {
     pub context: Context<'a>,
     pub version: CommitId,
     pub data: PathBuf,
+    pub grain: Grain,
     pub names: Vec<Name>,
     /// Indices into the model's tables and DTPs. Made on first use.
     tables: OnceLock<HashMap<ObjectId, usize>>,
@@ -74,6 +75,7 @@ impl<'a> Snapshot<'a> {
             context,
             version: reader.version()?,
             data: folder.data(),
+            grain: folder.grain,
             names: reader.names()?,
             tables: OnceLock::new(),
             dtps: OnceLock::new(),

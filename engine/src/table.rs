@@ -149,6 +149,9 @@ pub struct Table {
     pub unique: bool,
     pub snapshot: bool,
     pub allow_shrink: bool,
+    /// Whether the DTPs that follow its change log read few enough columns to pick the old rows out
+    /// of the files that they were active in.
+    pub has_light_readers: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -171,6 +174,7 @@ impl Table {
             unique: false,
             snapshot: false,
             allow_shrink: false,
+            has_light_readers: false,
         }
     }
 

@@ -158,3 +158,32 @@ fn a_large_load_and_its_changes_come_out_exactly() {
     assert_eq!(project.query("SELECT sum(v), count(DISTINCT k) FROM s"), [expected.as_str()]);
     assert_eq!(project.rows("total"), expected);
 }
+
+#[test]
+fn a_change_is_found_in_whichever_column_it_is() {
+    let fields = "{k: int, at: timestamp, a: int, b: int, c: int, note: text}";
+    let project = Project::new(&format!(
+        "
+sources:
+  src: {{file: inbox/*.csv, delta: after, fields: {fields}}}
+stores:
+  s: {{like: src, key: [k]}}
+dtps:
+  in: {{from: src, to: s}}
+chains:
+  nightly:
+    steps: [load: src, dtp: in, activate: s]
+"
+    ));
+    let night = |rows: &[String]| project.send_with("k,at,a,b,c,note", &rows.join(" ")).run("nightly");
+    let row = |k, day, c, note| format!("{k},2027-01-0{day},1,1,{c},{note}");
+    night(&(0..9).map(|k| row(k, 1, 1, "old")).collect::<Vec<_>>());
+    let stamped = (0..6).map(|k| row(k, 2, 1, "old"));
+    night(
+        &stamped.chain([row(6, 1, 2, "old"), row(7, 1, 1, "new"), row(8, 1, 1, "old")]).collect::<Vec<_>>(),
+    );
+    assert_eq!(project.query("SELECT k FROM changelog.s WHERE _mode = 'X' ORDER BY k").concat(), "01234567");
+
+    night(&[row(0, 3, 1, "__debezium_unavailable_value")]);
+    assert_eq!(project.query("SELECT note FROM s WHERE k IN (0, 7) ORDER BY k"), ["old", "new"]);
+}

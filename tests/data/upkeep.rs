@@ -68,3 +68,19 @@ fn a_full_disk_fails_the_step_and_leaves_the_stores_as_they_were() {
     assert_eq!((project.rows("s"), project.data_files().len()), ("a,1".into(), files));
     assert_eq!(project.run("nightly").rows("total"), "40001,40001");
 }
+
+#[test]
+fn memory_is_an_amount_that_bounds_queries_too() {
+    let project = layered("delta: after", "", "");
+    project.redefine("stores:", "memory: 256 MiB\nstores:").night("a,1 b,2");
+    assert_eq!(project.rows("total"), "3,2");
+    let hoard = "SELECT length(string_agg(repeat('x', 100000), '')) FROM range(3000)";
+    assert_has(&project.fails(1, &["query", hoard]), &["memory"]);
+    for (wrong, cause) in [("1MiB", "the least is 256MiB"), ("lots", "such as 512MiB")] {
+        assert_has(
+            &project.redefine("256 MiB", wrong).fails(2, &["validate"]),
+            &["deltachain.yaml:3", cause],
+        );
+        project.redefine(wrong, "256 MiB");
+    }
+}

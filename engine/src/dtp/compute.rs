@@ -63,7 +63,7 @@ impl Route<'_> {
             _ => NAMED + 1,
         });
         let transfer = |jobs: &[Job], limit| -> Result<Vec<Moved>> {
-            jobs.iter().map(|job| Transfer { route: self, job, writer: &draft.writer, limit }.run()).collect()
+            jobs.iter().map(|job| Transfer::new(self, job, &draft.writer, limit).run()).collect()
         };
 
         let mut rest = jobs.to_vec();

@@ -1,6 +1,6 @@
 //! Finds the rows of a looked-up store.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use datafusion::arrow::{
     array::{Array, ArrayRef, UInt32Array},
@@ -8,7 +8,6 @@ use datafusion::arrow::{
     compute::{cast, concat_batches},
 };
 use itertools::Itertools;
-use parking_lot::Mutex;
 
 use super::program::{Lookup, Program};
 use crate::{
@@ -16,22 +15,26 @@ use crate::{
     fold::{Groups, Sieve, hashes, take_rows},
     parallel,
     sql::Frame,
-    storage::{Segment, Segments, Sought},
+    storage::{Segment, Segments, Sought, count},
     table::{Column, schema},
 };
 
-/// After this many frames that needed more of a store, all of it is read.
-const MOST_READS: usize = 3;
-
-/// One version of a looked-up store. Its segments are read when a key first falls in their range, so
-/// a small delta does not pay for a large store.
+/// One version of a looked-up store, or those of its rows that some keys may find.
 pub struct Index {
     segments: Segments,
     /// The key columns, then the fields that the DTP uses.
     columns: Vec<Column>,
     /// The places of those fields in a frame.
     places: Vec<usize>,
-    held: Mutex<Option<Arc<Held>>>,
+    held: OnceLock<Held>,
+}
+
+/// What some rows look for.
+#[derive(Default)]
+pub struct Wanted {
+    hashes: Vec<u64>,
+    /// Whether each segment's bounds hold one of the keys.
+    segments: Vec<bool>,
 }
 
 pub struct Differences {
@@ -40,10 +43,8 @@ pub struct Differences {
     pub sieve: Sieve,
 }
 
-/// Some of the segments, in memory.
-struct Held {
-    has: Vec<bool>,
-    reads: usize,
+/// The rows, in memory.
+pub struct Held {
     groups: Groups,
     values: Vec<ArrayRef>,
 }
@@ -55,46 +56,55 @@ impl Index {
         let places = used.filter(|input| own.contains(input)).copied().sorted().dedup().collect_vec();
         let mut columns = lookup.table.key_columns();
         columns.extend(places.iter().map(|&place| program.columns[place].clone()));
-        Self { segments, columns, places, held: Mutex::default() }
+        Self { segments, columns, places, held: OnceLock::new() }
     }
 
-    /// Reads all of it now, on all cores, if `rows` lookups would need most of it anyway.
-    pub fn prepare_for(&self, rows: u64) -> Result<()> {
-        if rows >= crate::storage::count(&self.segments) && self.held.lock().is_none() {
-            *self.held.lock() = Some(self.read(vec![true; self.segments.len()], 0, true)?);
+    pub fn rows(&self) -> u64 {
+        count(&self.segments)
+    }
+
+    /// Reads its rows, unless it has done so.
+    pub fn hold(&self) -> Result<&Held> {
+        if let Some(held) = self.held.get() {
+            return Ok(held);
+        }
+        let pieces = parallel::map(&self.segments, true, |segment| segment.read_all(&self.columns))?;
+        let rows = concat_batches(&schema(&self.columns), &pieces)?;
+        drop(pieces);
+        let (keys, values) = rows.columns().split_at(self.key().len());
+        let held = Held { groups: Groups::of(keys, rows.num_rows())?, values: values.to_vec() };
+        Ok(self.held.get_or_init(|| held))
+    }
+
+    fn key(&self) -> &[Column] {
+        &self.columns[..self.columns.len() - self.places.len()]
+    }
+
+    /// Adds the keys that the rows of a frame look for to `wanted`.
+    pub fn seek(&self, lookup: &Lookup, frame: &Frame, wanted: &mut Wanted) -> Result<()> {
+        let (keys, _) = self.keys(lookup, frame)?;
+        wanted.hashes.extend(hashes(&keys, frame.rows)?.into_iter().dedup());
+        wanted.segments.resize(self.segments.len(), false);
+        if wanted.segments.contains(&false) {
+            let sought = Sought::new(self.columns.iter().cloned().zip(keys))?;
+            for (is_wanted, segment) in wanted.segments.iter_mut().zip(self.segments.iter()) {
+                *is_wanted = *is_wanted || sought.may_be_in(segment)?;
+            }
         }
         Ok(())
     }
 
-    fn read(&self, has: Vec<bool>, reads: usize, side_by_side: bool) -> Result<Arc<Held>> {
-        let wanted = self.segments.iter().zip(&has).filter(|(_, wanted)| **wanted).collect_vec();
-        let pieces = parallel::map(&wanted, side_by_side, |(segment, _)| segment.read_all(&self.columns))?;
-        let rows = concat_batches(&schema(&self.columns), &pieces)?;
-        let (keys, values) = rows.columns().split_at(self.columns.len() - self.places.len());
-        Ok(Arc::new(Held { has, reads, groups: Groups::of(keys, rows.num_rows())?, values: values.to_vec() }))
-    }
-
-    /// Every segment that may have one of `keys`.
-    fn holding(&self, keys: &[ArrayRef]) -> Result<Arc<Held>> {
-        let mut held = self.held.lock();
-        if let Some(whole) = held.as_ref().filter(|held| !held.has.contains(&false)) {
-            return Ok(Arc::clone(whole));
-        }
-        let sought = Sought::new(self.columns.iter().cloned().zip(keys.iter().cloned()))?;
-        let mut has: Vec<bool> =
-            self.segments.iter().map(|segment| sought.may_be_in(segment)).try_collect()?;
-        let reads = held.as_ref().map_or(0, |held| held.reads);
-        if let Some(held) = held.as_ref() {
-            has.iter_mut().zip(&held.has).for_each(|(needed, had)| *needed |= had);
-            if has == held.has {
-                return Ok(Arc::clone(held));
-            }
-        }
-        if reads >= MOST_READS {
-            has.fill(true);
-        }
-        // On this thread alone: one that helped out could wait for the lock that this one holds.
-        Ok(Arc::clone(held.insert(self.read(has, reads + 1, false)?)))
+    /// With only the rows that may have one of the `wanted` keys.
+    pub fn narrowed(&self, wanted: &[Wanted]) -> Result<Self> {
+        let sieve = Sieve::of(wanted.iter().map(|wanted| &wanted.hashes[..]));
+        let is_wanted = |index: usize| wanted.iter().any(|wanted| wanted.segments.get(index) == Some(&true));
+        let reached = (0..self.segments.len()).filter(|&index| is_wanted(index)).collect_vec();
+        let segments = parallel::map(&reached, true, |&index| {
+            let keys = self.segments[index].read_all(self.key())?;
+            Ok(self.segments[index].filter(&sieve.passes(&hashes(keys.columns(), keys.num_rows())?)))
+        })?;
+        let (columns, places) = (self.columns.clone(), self.places.clone());
+        Ok(Self { segments: Arc::new(segments), columns, places, held: OnceLock::new() })
     }
 
     /// The key that each row looks for, and the rows whose values are too large to be one.
@@ -120,7 +130,7 @@ impl Index {
     /// Adds the fields of each row's match to the frame; NULL where there is none.
     pub fn join(&self, lookup: &Lookup, frame: &mut Frame) -> Result<()> {
         let (keys, too_large) = self.keys(lookup, frame)?;
-        let held = self.holding(&keys)?;
+        let held = self.hold()?;
         let mut matches = held.groups.find(&keys, frame.rows)?;
         too_large.into_iter().for_each(|row| matches[row] = None);
         let matches = UInt32Array::from(matches);
@@ -150,7 +160,7 @@ impl Index {
         if differing.is_empty() {
             return Ok(None);
         }
-        let key = &self.columns[..lookup.on.len()];
+        let key = self.key();
         let keys =
             concat_batches(&schema(key), &parallel::map(&differing, true, |segment| segment.read_all(key))?)?;
         let matched = lookup.on.iter().zip(keys.columns()).filter_map(|(on, values)| {

@@ -9,6 +9,7 @@ mod correct;
 mod deliveries;
 mod hold;
 mod lookup;
+mod narrow;
 mod pass;
 mod plan;
 mod program;

@@ -17,13 +17,14 @@ use crate::{
     definition::StoreType,
     error::{Error, Result},
     fit::{fit, widen},
-    fold::{Style, unavailable},
+    fold::Style,
     mode::RecordMode,
     selection::Selection,
     source::{Fault, UNAVAILABLE},
     sql::{Expression, Frame},
     storage::{Segment, positions, positions_where},
     table::{Column, batch, schema},
+    unavailable::unavailable,
 };
 
 /// How much of the work is wanted.

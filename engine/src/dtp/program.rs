@@ -109,6 +109,14 @@ impl Program {
         &self.columns[..=self.fault()]
     }
 
+    /// Whether a later lookup goes by what the lookup of this number finds.
+    pub fn leads_on(&self, number: usize) -> bool {
+        let Lookup { offset, table, .. } = &self.lookups[number];
+        let mut inputs =
+            self.lookups[number + 1..].iter().flat_map(|later| &later.on).flat_map(|on| &on.inputs);
+        inputs.any(|input| (*offset..offset + table.fields.len()).contains(input))
+    }
+
     pub fn key_outputs(&self) -> &[Output] {
         &self.outputs[..self.target.key.len()]
     }

@@ -48,8 +48,16 @@ impl Route<'_> {
         let pass = Pass { program, selection, except: &[], indexes: Vec::new(), goal };
         let change = Change { pass, versions, differences };
 
-        let mut affected =
-            parallel::map(&self.snapshot.segments(from.active)?, true, |segment| change.affects(segment))?;
+        let mut near =
+            parallel::map(&self.snapshot.segments(from.active)?, true, |segment| change.near(segment))?;
+        near.retain(|segment| !segment.is_empty());
+        let mut affected = Vec::new();
+        for (round, _) in parallel::batches(self.round_rows()?, near.iter().map(Segment::len)) {
+            let rows = near[round].iter().collect_vec();
+            let [old, new] = change.versions.clone().map(|indexes| self.narrow(indexes, &rows));
+            let versions = [old?, new?];
+            affected.extend(parallel::map(&rows, true, |segment| change.affected(segment, &versions))?);
+        }
         affected.retain(|segment| !segment.is_empty());
         let image = |((mode, earlier), segment): ((RecordMode, bool), &Segment)| Feed {
             earlier,
@@ -61,24 +69,28 @@ impl Route<'_> {
 }
 
 impl Change<'_> {
-    fn affects(&self, segment: &Segment) -> Result<Segment> {
-        let mut affected = Vec::new();
+    fn near(&self, segment: &Segment) -> Result<Segment> {
         let mut may_hold = self.differences.iter().flatten().map(|keys| keys.sought.may_be_in(segment));
-        if may_hold.fold_ok(false, |a, b| a || b)? {
-            for frame in self.pass.frames(segment, &[], BATCH_ROWS)? {
-                let (frame, positions) = frame?;
-                // If a key cannot be computed, the DTP itself will find the row at fault.
-                let all = |frame: &Frame| BooleanBuffer::new_set(frame.rows);
-                let near = self.may_differ(frame.clone()).unwrap_or_else(|_| all(&frame));
-                if near.count_set_bits() > 0 {
-                    let (frame, positions) = (frame.filter(&near)?, positions_where(&positions, &near));
-                    let differing = self.differs(&frame).unwrap_or_else(|_| all(&frame));
-                    affected
-                        .extend(positions_where(&positions, &(&differing & &self.pass.selected(&frame)?)));
-                }
-            }
+        match may_hold.fold_ok(false, |a, b| a || b)? {
+            true => self.filter(segment, |frame| self.may_differ(frame.clone())),
+            false => Ok(segment.with_rows(Default::default())),
         }
-        Ok(segment.with_rows(bitmap(affected)))
+    }
+
+    fn affected(&self, segment: &Segment, versions: &[Vec<Arc<Index>>; 2]) -> Result<Segment> {
+        self.filter(segment, |frame| self.differs(frame, versions))
+    }
+
+    /// The selected rows of a segment that `picks` picks.
+    fn filter(&self, segment: &Segment, picks: impl Fn(&Frame) -> Result<BooleanBuffer>) -> Result<Segment> {
+        let mut picked = Vec::new();
+        for frame in self.pass.frames(segment, &[], BATCH_ROWS)? {
+            let (frame, positions) = frame?;
+            // If a key cannot be computed, the DTP itself will find the row at fault.
+            let mask = picks(&frame).unwrap_or_else(|_| BooleanBuffer::new_set(frame.rows));
+            picked.extend(positions_where(&positions, &(&mask & &self.pass.selected(&frame)?)));
+        }
+        Ok(segment.with_rows(bitmap(picked)))
     }
 
     /// The rows that may look for a key whose row has changed.
@@ -89,18 +101,19 @@ impl Change<'_> {
             if let Some(differences) = differences {
                 any = &any | &index.may_seek(lookup, &frame, &differences.sieve)?;
             }
-            // A later lookup may go by what this one finds.
-            if self.differences[number + 1..].iter().any(Option::is_some) {
+            if self.pass.program.leads_on(number)
+                && self.differences[number + 1..].iter().any(Option::is_some)
+            {
                 index.join(lookup, &mut frame)?;
             }
         }
         Ok(any)
     }
 
-    fn differs(&self, frame: &Frame) -> Result<BooleanBuffer> {
+    fn differs(&self, frame: &Frame, versions: &[Vec<Arc<Index>>; 2]) -> Result<BooleanBuffer> {
         let program = self.pass.program;
         let mut joined = [frame.clone(), frame.clone()];
-        for (frame, indexes) in joined.iter_mut().zip(&self.versions) {
+        for (frame, indexes) in joined.iter_mut().zip(versions) {
             program.lookups.iter().zip(indexes).try_for_each(|(lookup, index)| index.join(lookup, frame))?;
         }
         let pairs = joined[0].columns.iter().zip(&joined[1].columns).skip(program.source_columns().len());

@@ -120,12 +120,26 @@ impl<'a> Route<'a> {
         self.looked_up.iter().enumerate().map(index).collect()
     }
 
-    /// A change log is read against the lookups of its span; anything else against today's.
-    pub fn pass<'p>(&'p self, job: &'p Job, feed: &'p Feed, goal: Goal) -> Result<Pass<'p>> {
+    /// For rows that go with the `earlier` lookups of their job, or with its others. A change log is
+    /// read against the lookups of its span; anything else against today's.
+    pub fn indexes_of(&self, job: &Job, earlier: bool, rows: &[&Segment]) -> Result<Vec<Arc<Index>>> {
         let reading =
-            job.receipt.span().map(|span| span.from.as_ref().filter(|_| feed.earlier).unwrap_or(&span.to));
-        let indexes = self.indexes(reading.map(|reading| &reading.lookups))?;
-        Ok(Pass { program: &self.program, selection: &job.selection, except: &feed.except, indexes, goal })
+            job.receipt.span().map(|span| span.from.as_ref().filter(|_| earlier).unwrap_or(&span.to));
+        self.narrow(self.indexes(reading.map(|reading| &reading.lookups))?, rows)
+    }
+
+    pub fn pass<'p>(&'p self, job: &'p Job, feed: &'p Feed, goal: Goal) -> Result<Pass<'p>> {
+        Ok(self.pass_with(job, feed, goal, self.indexes_of(job, feed.earlier, &[&feed.segment])?))
+    }
+
+    pub fn pass_with<'p>(
+        &'p self,
+        job: &'p Job,
+        feed: &'p Feed,
+        goal: Goal,
+        indexes: Vec<Arc<Index>>,
+    ) -> Pass<'p> {
+        Pass { program: &self.program, selection: &job.selection, except: &feed.except, indexes, goal }
     }
 
     pub fn batch_rows(&self) -> usize {

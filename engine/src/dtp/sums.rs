@@ -66,7 +66,7 @@ impl<'a> Sums<'a> {
             return Ok(());
         };
         subtotals.add(&rows)?;
-        if subtotals.bytes() > 2 * self.writer.memory.unit() {
+        if subtotals.bytes() > self.writer.grain().scaled(2 * self.writer.memory.unit()) {
             let sums = self.drain()?;
             self.write(&sums)?;
         }

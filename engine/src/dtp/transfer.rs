@@ -13,6 +13,7 @@ use itertools::Itertools;
 use roaring::RoaringBitmap;
 
 use super::{
+    lookup::Index,
     pass::{BadRow, Goal, Passed},
     route::{Feed, Job, Route},
     sums::Sums,
@@ -45,38 +46,45 @@ struct Output {
 }
 
 pub struct Transfer<'a> {
-    pub route: &'a Route<'a>,
-    pub job: &'a Job,
-    pub writer: &'a Writer<'a>,
+    route: &'a Route<'a>,
+    job: &'a Job,
+    writer: &'a Writer<'a>,
     /// The work is given up at this many bad rows.
-    pub limit: usize,
+    limit: usize,
+    /// What the feeds at hand look up: first for the job's later lookups, then for its earlier ones.
+    indexes: [Vec<Arc<Index>>; 2],
 }
 
-impl Transfer<'_> {
+impl<'a> Transfer<'a> {
+    pub fn new(route: &'a Route<'a>, job: &'a Job, writer: &'a Writer<'a>, limit: usize) -> Self {
+        Self { route, job, writer, limit, indexes: Default::default() }
+    }
+
     pub fn run(&self) -> Result<Moved> {
         let (route, feeds) = (self.route, &self.job.feeds);
-        let rows = feeds.iter().map(|feed| feed.segment.len()).sum();
-        (self.writer.progress)(Progress::Stage(rows));
-        for feed in feeds.iter().dedup_by(|a, b| a.earlier == b.earlier) {
-            route
-                .pass(self.job, feed, Goal::Keys)?
-                .indexes
-                .iter()
-                .try_for_each(|index| index.prepare_for(rows))?;
-        }
-        let sizes = feeds.iter().enumerate().map(|(index, feed)| (index..index + 1, feed.segment.len()));
-        let bundles = sizes.coalesce(|(a, rows), (b, more)| match rows + more <= self.bundle_rows() {
-            true => Ok((a.start..b.end, rows + more)),
-            false => Err(((a, rows), (b, more))),
-        });
-        let bundles = bundles.map(|(feeds, _)| feeds).collect_vec();
-
+        (self.writer.progress)(Progress::Stage(feeds.iter().map(|feed| feed.segment.len()).sum()));
         let lanes = if route.dtp.def.parallel == Some(false) { 1 } else { self.writer.memory.lanes() };
-        let bad_rows = AtomicUsize::new(0);
-        let pieces = match route.program.target.is(StoreType::Datamart) {
-            true => self.sum(&bundles, lanes)?,
-            false => parallel::map_on(lanes, &bundles, |feeds| self.bundle(feeds, None, &bad_rows))?,
-        };
+        let sizes = feeds.iter().map(|feed| feed.segment.len());
+        let (bundles, sizes): (Vec<_>, Vec<_>) = parallel::batches(self.bundle_rows(), sizes).unzip();
+
+        let (mut pieces, bad_rows) = (Vec::<Moved>::new(), AtomicUsize::new(0));
+        for (round, _) in parallel::batches(route.round_rows()?, sizes.into_iter()) {
+            let bundles = &bundles[round];
+            let own = &feeds[bundles[0].start..bundles[bundles.len() - 1].end];
+            let indexes = |earlier| {
+                let rows =
+                    own.iter().filter(|feed| feed.earlier == earlier).map(|feed| &feed.segment).collect_vec();
+                if rows.is_empty() { Ok(Vec::new()) } else { route.indexes_of(self.job, earlier, &rows) }
+            };
+            let round = Self { indexes: [indexes(false)?, indexes(true)?], ..*self };
+            pieces.extend(match route.program.target.is(StoreType::Datamart) {
+                true => round.sum(bundles, lanes)?,
+                false => parallel::map_on(lanes, bundles, |feeds| round.bundle(feeds, None, &bad_rows))?,
+            });
+            if pieces.iter().map(|moved| moved.bad.len()).sum::<usize>() >= self.limit {
+                break;
+            }
+        }
         let mut all = Moved::default();
         for moved in pieces {
             all.segments.extend(moved.segments);
@@ -189,7 +197,8 @@ impl Transfer<'_> {
         bad: &mut Vec<BadRow>,
         mut take: impl FnMut(Passed) -> Result<()>,
     ) -> Result<()> {
-        let pass = self.route.pass(self.job, feed, goal)?;
+        let pass =
+            self.route.pass_with(self.job, feed, goal, self.indexes[usize::from(feed.earlier)].clone());
         for frame in pass.frames(&feed.segment, &[], self.route.batch_rows())? {
             let (frame, positions) = frame?;
             pass.run(frame, positions, bad, self.limit)?.into_iter().try_for_each(&mut take)?;

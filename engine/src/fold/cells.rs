@@ -13,7 +13,7 @@ use datafusion::arrow::{
     datatypes::{ArrowNativeType, Decimal128Type, Float64Type, Int64Type},
 };
 
-use crate::{definition::UpdateRule, error::Result, field::FieldType, source::UNAVAILABLE};
+use crate::{definition::UpdateRule, error::Result, field::FieldType};
 
 /// How a row meets its key.
 #[derive(Clone, Copy)]
@@ -50,18 +50,6 @@ pub struct Picks {
     compared: Option<(ArrayRef, DynComparator)>,
     /// The rows that have no value to give, if there are any.
     unavailable: Option<BooleanBuffer>,
-}
-
-/// Which of the values are [`UNAVAILABLE`], if any is.
-pub fn unavailable(values: &ArrayRef) -> Option<BooleanBuffer> {
-    let texts = values.as_string_view_opt()?;
-    // The low bits of a view are its length, which rules out nearly all.
-    let is = |row: usize| {
-        texts.views()[row] as u32 as usize == UNAVAILABLE.len()
-            && texts.is_valid(row)
-            && texts.value(row) == UNAVAILABLE
-    };
-    (0..texts.len()).any(is).then(|| BooleanBuffer::collect_bool(texts.len(), is))
 }
 
 impl Picks {

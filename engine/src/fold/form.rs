@@ -29,6 +29,12 @@ impl<'a> Form<'a> {
         Self { table, columns, keys }
     }
 
+    /// With only some of its fields outside the key.
+    pub fn with_values(&self, values: &[usize]) -> Self {
+        let columns = (0..self.keys).chain(values.iter().copied()).chain(self.owner()..self.columns.len());
+        Self { columns: columns.map(|column| self.columns[column].clone()).collect(), ..*self }
+    }
+
     pub fn key(&self) -> &[Column] {
         &self.columns[..self.keys]
     }

@@ -34,10 +34,20 @@ impl Groups {
         let mut table = HashTable::<u32>::with_capacity(expected);
         let (mut of_row, mut first_row) =
             (Vec::<u32>::with_capacity(hashes.len()), Vec::with_capacity(expected));
+        // Where rows come a second time in the same order, each is found without the table.
+        let mut next = 0;
         for (row, &hash) in hashes.iter().enumerate() {
+            if next < row && hashes[next] == hash && order.equal(next, row) {
+                of_row.push(of_row[next]);
+                next += 1;
+                continue;
+            }
             let same = |&other: &u32| order.equal(other as usize, row);
             of_row.push(match table.entry(hash, same, |&other| hashes[other as usize]) {
-                Entry::Occupied(first) => of_row[*first.get() as usize],
+                Entry::Occupied(first) => {
+                    next = *first.get() as usize + 1;
+                    of_row[next - 1]
+                }
                 Entry::Vacant(free) => {
                     free.insert(row as u32);
                     first_row.push(row as u32);

@@ -10,8 +10,8 @@ mod subtotals;
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
+pub use cells::take_rows;
 use cells::{Meeting, Picks, Sums};
-pub use cells::{take_rows, unavailable};
 use datafusion::arrow::{
     array::{ArrayRef, AsArray, Int64Array, RecordBatch, UInt32Array},
     datatypes::Int64Type,
@@ -32,6 +32,7 @@ use crate::{
     selection::Selection,
     storage::Layout,
     table::{batch, schema},
+    unavailable::unavailable,
 };
 
 pub enum Step<'a> {
@@ -114,7 +115,7 @@ impl<'a> Fold<'a> {
             } else {
                 let compared =
                     rules.iter().any(|rule| matches!(rule, Some(UpdateRule::Min | UpdateRule::Max)));
-                let unavailable = cells::unavailable(values);
+                let unavailable = unavailable(values);
                 let own = (compared || unavailable.is_some()).then_some(column);
                 let index = *shared.entry((rules, own)).or_insert(self.picks.len());
                 if index == self.picks.len() {

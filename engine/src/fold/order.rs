@@ -78,6 +78,7 @@ impl ColumnOrder {
     fn by_values(&self, left: usize, right: usize) -> Ordering {
         match &self.values {
             Values::Texts([own, other]) => match (own.views()[left], other.views()[right]) {
+                (own, other) if own == other && is_short(own) => Ordering::Equal,
                 (own, other) if is_short(own) && is_short(other) => {
                     StringViewArray::inline_key_fast(own).cmp(&StringViewArray::inline_key_fast(other))
                 }
@@ -125,7 +126,10 @@ impl RowOrder {
     #[inline(always)]
     pub fn compare(&self, left: usize, right: usize) -> Ordering {
         for column in &self.0 {
-            let order = column.by_nulls(left, right).unwrap_or_else(|| column.by_values(left, right));
+            let order = match column.by_nulls(left, right) {
+                Some(order) => order,
+                None => column.by_values(left, right),
+            };
             if order.is_ne() {
                 return order;
             }

@@ -53,7 +53,7 @@ pub struct Head {
     pub was_reset: bool,
     /// How many changes in a row have left the active data in no order.
     #[serde(default)]
-    pub tangled_for: u32,
+    pub tangled_for: usize,
     /// A destination's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outbox: Option<Outbox>,

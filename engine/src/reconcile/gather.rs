@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     error::Result,
-    fold::{RowOrder, Sieve, hashes},
+    fold::{Form, RowOrder, Sieve, hashes},
     storage::{BATCH_ROWS, bitmap, positions_where, shed},
     table::{batch, schema},
 };
@@ -138,20 +138,22 @@ impl Job<'_> {
         hashes(&rows.columns()[..self.form.keys], rows.num_rows())
     }
 
-    /// All columns of the rows of a slice that `needed` marks.
-    pub(super) fn fetch(&self, slice: &Slice, needed: &BooleanBuffer) -> Result<RecordBatch> {
+    /// The columns of `form` for the rows of a slice that `needed` marks.
+    pub(super) fn fetch(
+        &self,
+        slice: &Slice,
+        needed: &BooleanBuffer,
+        form: &Form<'_>,
+    ) -> Result<RecordBatch> {
         self.writer.proceed()?;
         let (input, held) = (&self.inputs[slice.input], filter(&slice.rows, needed)?);
         if input.scattered.is_some() {
             return Ok(held);
         }
         let positions = bitmap(positions_where(&slice.positions, needed));
-        let fetched = input
-            .segment
-            .with_rows(positions)
-            .read_all(&self.form.columns[self.form.keys..self.form.mode()])?;
-        let (keys, mode) = held.columns().split_at(self.form.keys);
+        let fetched = input.segment.with_rows(positions).read_all(&form.columns[form.keys..form.mode()])?;
+        let (keys, mode) = held.columns().split_at(form.keys);
         let columns: Vec<ArrayRef> = [keys, fetched.columns(), mode].concat();
-        batch(&schema(&self.form.columns), columns, held.num_rows())
+        batch(&schema(&form.columns), columns, held.num_rows())
     }
 }

@@ -10,6 +10,7 @@ mod outcome;
 mod ranges;
 mod scatter;
 mod shortcuts;
+mod skim;
 mod unchanged;
 mod unit;
 
@@ -159,7 +160,7 @@ pub fn reconcile(
     let outcomes = parallel::map_on(writer.memory.lanes(), &ranges, |range| {
         job.reconcile_range(range).inspect(count_one)
     })?;
-    let reconciled = outcome::combine(&job.inputs, [newcomers].into_iter().chain(outcomes));
+    let reconciled = outcome::combine(&job.inputs, [newcomers].into_iter().chain(outcomes.into_iter().flatten()));
     debug_assert_eq!(
         count(&reconciled.active) + reconciled.changes().removed,
         count(active) + reconciled.changes().new

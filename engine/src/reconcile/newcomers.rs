@@ -129,7 +129,8 @@ impl Job<'_> {
     /// held in memory, a share of them in each round.
     fn with_shared_hashes(&self, segments: &[&Segment]) -> Result<Vec<RoaringBitmap>> {
         let rows: usize = segments.iter().map(|segment| segment.len() as usize).sum();
-        let rounds = (rows * ROW_BYTES).div_ceil(self.writer.memory.bytes() / 2).max(1);
+        let rounds =
+            (rows * ROW_BYTES).div_ceil(self.writer.grain().scaled(self.writer.memory.bytes() / 2)).max(1);
         let buckets = rows.div_ceil(rounds * BUCKET_ROWS.min(self.writer.grain().file_rows)).max(1);
         let mut shared = vec![Vec::new(); segments.len()];
         for round in 0..rounds {

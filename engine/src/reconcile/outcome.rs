@@ -37,8 +37,26 @@ pub struct Arrival {
 
 pub struct Verdicts {
     pub arrivals: Vec<Arrival>,
-    /// For each slice, the active rows that go: fetched row, position and image.
-    departures: Vec<Vec<(u32, u32, Image)>>,
+    /// By slice.
+    departures: Vec<Vec<Departure>>,
+}
+
+/// An active row that goes.
+#[derive(Clone, Copy)]
+struct Departure {
+    group: u32,
+    /// Among the fetched rows.
+    row: u32,
+    position: u32,
+    image: Image,
+}
+
+/// Where the rows that come and go are kept.
+#[derive(Clone, Copy)]
+pub enum Homes<'a> {
+    WhereTheyAre,
+    /// In new files, unless they are most of their own. It holds the fetched rows and their fold.
+    Best(&'a RecordBatch, &'a Fold<'a>),
 }
 
 impl Verdicts {
@@ -46,8 +64,13 @@ impl Verdicts {
         Self { arrivals: Vec::new(), departures: vec![Vec::new(); slices] }
     }
 
-    pub fn depart(&mut self, row: u32, spot: Spot, image: Image) {
-        self.departures[spot.slice as usize].push((row, spot.position, image));
+    pub fn depart(&mut self, group: u32, row: u32, spot: Spot, image: Image) {
+        self.departures[spot.slice as usize].push(Departure { group, row, position: spot.position, image });
+    }
+
+    pub fn retain(&mut self, keeps: impl Fn(u32) -> bool) {
+        self.arrivals.retain(|arrival| keeps(arrival.group));
+        self.departures.iter_mut().for_each(|departures| departures.retain(|gone| keeps(gone.group)));
     }
 }
 
@@ -102,30 +125,26 @@ impl Job<'_> {
         &self,
         slices: &[Slice],
         verdicts: Verdicts,
-        fetched: &RecordBatch,
-        fold: &Fold<'_>,
+        homes: Homes<'_>,
     ) -> Result<Outcome> {
+        let all_stay = matches!(homes, Homes::WhereTheyAre);
         let Verdicts { arrivals, departures } = verdicts;
         let mut outcome = Outcome::default();
 
         let mut old_rows = Vec::new();
         for (slice, departures) in slices.iter().zip(departures) {
-            outcome.killed.push((slice.input, bitmap(departures.iter().map(|(_, position, _)| *position))));
-            if self.worth_referring_to(slice, departures.len()) {
+            outcome.killed.push((slice.input, bitmap(departures.iter().map(|gone| gone.position))));
+            if all_stay || self.worth_referring_to(slice, departures.len()) {
                 for mode in [RecordMode::Before, RecordMode::Reverse] {
-                    let logged = departures.iter().filter(|(.., image)| *image == Some(mode));
-                    outcome.logged.push((
-                        slice.input,
-                        mode,
-                        bitmap(logged.map(|(_, position, _)| *position)),
-                    ));
+                    let logged = departures.iter().filter(|gone| gone.image == Some(mode));
+                    outcome.logged.push((slice.input, mode, bitmap(logged.map(|gone| gone.position))));
                 }
             } else {
                 old_rows.extend(
                     departures
                         .into_iter()
-                        .filter(|(.., image)| image.is_some())
-                        .map(|(row, _, image)| (row, image)),
+                        .filter(|gone| gone.image.is_some())
+                        .map(|gone| (gone.row, gone.image)),
                 );
             }
         }
@@ -136,7 +155,7 @@ impl Job<'_> {
             arrival.spot.map_or(&mut homeless, |spot| &mut by_slice[spot.slice as usize]).push(arrival);
         }
         for (slice, mut arrivals) in slices.iter().zip(by_slice) {
-            if !self.stays_in_place(slice, arrivals.len()) {
+            if !all_stay && !self.stays_in_place(slice, arrivals.len()) {
                 homeless.append(&mut arrivals);
             }
             let rows = |image: Image| {
@@ -154,6 +173,7 @@ impl Job<'_> {
                 .extend([(slice.input, RecordMode::New, new), (slice.input, RecordMode::After, changed)]);
         }
 
+        let Homes::Best(fetched, fold) = homes else { return Ok(outcome) };
         let write_old = || {
             let rows = UInt32Array::from_iter_values(old_rows.iter().map(|(row, _)| *row));
             let stored = fetched.project(&(0..self.form.mode()).collect_vec())?;

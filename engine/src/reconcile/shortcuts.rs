@@ -97,7 +97,7 @@ impl Job<'_> {
         for segment in segments {
             self.writer.proceed()?;
             segment.read(&form.columns, BATCH_ROWS)?.try_for_each(|rows| subtotals.add(&rows?))?;
-            if subtotals.bytes() > self.writer.memory.unit() {
+            if subtotals.bytes() > self.writer.grain().scaled(self.writer.memory.unit()) {
                 written.extend(write(subtotals.drain(true)?)?);
             }
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use datafusion::arrow::{
-    array::{Array, ArrayRef, RecordBatch},
+    array::{ArrayRef, RecordBatch},
     buffer::BooleanBuffer,
     compute::concat,
 };
@@ -11,14 +11,14 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{
-    Input, Job, Role, Scope, Step,
+    Job, Role, Scope, Step,
     gather::{Slice, filter},
-    outcome::{Arrival, Outcome, Spot, Verdicts},
+    outcome::{Arrival, Homes, Outcome, Spot, Verdicts},
     ranges::KeyRange,
 };
 use crate::{
     error::Result,
-    fold::{self, ColumnOrder, Fold, Groups, Rules, Stage},
+    fold::{self, ColumnOrder, Fold, Form, Groups, Rules, Stage},
     mode::RecordMode,
     storage::{positions_where, shed},
     table::schema,
@@ -27,11 +27,13 @@ use crate::{
 const NONE: u32 = u32::MAX;
 
 /// The rows whose values are needed, fetched and put end to end.
-struct Fetched {
+pub struct Fetched {
     rows: RecordBatch,
     spots: Vec<Spot>,
     group_of_row: Vec<u32>,
     first_row: Vec<u32>,
+    /// The unit's number for the key of each group.
+    pub keys: Vec<u32>,
     /// Where each slice's rows end.
     ends: Vec<usize>,
 }
@@ -55,68 +57,73 @@ impl Piece {
     }
 }
 
+/// The rows of a range, with their keys numbered.
+pub struct Unit<'a> {
+    pub job: &'a Job<'a>,
+    pub slices: Vec<Slice>,
+    /// The key of each row of the slices.
+    key_of_row: Vec<u32>,
+    /// For each key, whether it is yet to be reconciled.
+    pub open: Vec<bool>,
+}
+
 impl Job<'_> {
-    pub(super) fn reconcile_range(&self, range: &KeyRange) -> Result<Outcome> {
+    pub(super) fn reconcile_range(&self, range: &KeyRange) -> Result<[Outcome; 2]> {
         let slices = self.gather(range)?;
         if slices.is_empty() {
-            return Ok(Outcome::default());
+            return Ok(Default::default());
         }
-        let key = |column: usize| {
-            concat(
-                &slices.iter().map(|slice| slice.rows.column(column).as_ref()).collect::<Vec<&dyn Array>>(),
-            )
-        };
-        let keys: Vec<ArrayRef> = (0..self.form.keys).map(key).try_collect()?;
-        let hashes = slices.iter().flat_map(|slice| &slice.hashes).copied().collect_vec();
-        let leading = slices.iter().filter(|slice| self.inputs[slice.input].role != Role::Active);
-        let groups = Groups::new(&keys, &hashes, leading.map(|slice| slice.positions.len()).sum())?;
+        let mut unit = Unit::new(self, slices)?;
+        let skimmed = unit.skim()?;
+        let mut pieces = unit.fetch(&self.form)?;
+        self.drop_unchanged(&mut pieces, unit.open.len())?;
+        let fetched = unit.join(&self.form, pieces)?;
+        let fold = unit.fold(&self.form, &fetched)?;
+        let verdicts = unit.compare(&self.form, &fetched, &fold)?;
+        Ok([skimmed, self.carry_out(&unit.slices, verdicts, Homes::Best(&fetched.rows, &fold))?])
+    }
+}
 
-        let mut pieces = self.fetch_all(&slices, &groups)?;
-        let key_count = groups.len();
-        drop((keys, hashes, groups));
-        self.drop_unchanged(&mut pieces, key_count)?;
-        let fetched = self.join(pieces, slices.len(), key_count)?;
-        let steps = self.fold_steps(&slices, &fetched.ends);
-        let fold = Fold::run(
-            &self.form,
-            &fetched.rows,
-            (&fetched.group_of_row, &fetched.first_row),
-            &steps,
-            Stage::Final,
-        )?;
-        let mut verdicts = Verdicts::new(slices.len());
-        self.compare(&slices, &fetched, &fold, &mut verdicts)?;
-        self.carry_out(&slices, verdicts, &fetched.rows, &fold)
+impl<'a> Unit<'a> {
+    fn new(job: &'a Job<'a>, slices: Vec<Slice>) -> Result<Self> {
+        let key =
+            |column| concat(&slices.iter().map(|slice| slice.rows.column(column).as_ref()).collect_vec());
+        let keys: Vec<ArrayRef> = (0..job.form.keys).map(key).try_collect()?;
+        let hashes = slices.iter().map(|slice| &slice.hashes[..]).collect_vec().concat();
+        let new = slices.iter().filter(|slice| job.inputs[slice.input].role != Role::Active);
+        let groups =
+            Groups::new(&keys, &hashes, new.map(|slice| slice.positions.len()).sum::<usize>() * 9 / 8)?;
+
+        let mut open = vec![false; groups.len()];
+        for (_, keys) in by_slice(&slices, &groups.of_row).filter(|(slice, _)| job.inputs[slice.input].leads)
+        {
+            keys.iter().for_each(|&key| open[key as usize] = true);
+        }
+        Ok(Self { job, slices, key_of_row: groups.of_row, open })
     }
 
-    /// Fetches the rows that are folded or compared: not withdrawn ones, and of an input that does not
-    /// lead only those that have a leading key.
-    fn fetch_all(&self, slices: &[Slice], groups: &Groups) -> Result<Vec<Piece>> {
-        let mut rest = &groups.of_row[..];
-        let by_slice =
-            slices.iter().map(|slice| (slice, rest.split_off(..slice.positions.len()).unwrap_or_default()));
-        let by_slice = by_slice.collect_vec();
-        let mut led = vec![false; groups.len()];
-        for (_, groups) in by_slice.iter().filter(|(slice, _)| self.inputs[slice.input].leads) {
-            groups.iter().for_each(|&group| led[group as usize] = true);
-        }
-        let fetch = |(index, &(slice, groups)): (usize, &(&Slice, &[u32]))| {
-            let needed = match &self.inputs[slice.input] {
-                Input { role: Role::Withdrawn, .. } => return None,
-                Input { leads: true, .. } => BooleanBuffer::new_set(groups.len()),
-                _ => BooleanBuffer::collect_bool(groups.len(), |row| led[groups[row] as usize]),
-            };
+    /// The rows that have an open key, but for withdrawn ones.
+    pub fn fetch(&self, form: &Form<'_>) -> Result<Vec<Piece>> {
+        let fetch = |(index, (slice, keys)): (usize, (&Slice, &[u32]))| {
+            let needed = BooleanBuffer::collect_bool(keys.len(), |row| self.open[keys[row] as usize]);
             let (positions, groups) =
-                (positions_where(&slice.positions, &needed), positions_where(groups, &needed));
+                (positions_where(&slice.positions, &needed), positions_where(keys, &needed));
+            let is_needed = !positions.is_empty() && self.job.inputs[slice.input].role != Role::Withdrawn;
             let piece = |rows| Piece { slice: index as u32, input: slice.input, rows, positions, groups };
-            (needed.count_set_bits() > 0).then(|| self.fetch(slice, &needed).map(piece))
+            is_needed.then(|| self.job.fetch(slice, &needed, form).map(piece))
         };
-        by_slice.par_iter().enumerate().filter_map(fetch).collect()
+        by_slice(&self.slices, &self.key_of_row)
+            .collect_vec()
+            .into_par_iter()
+            .enumerate()
+            .filter_map(fetch)
+            .collect()
     }
 
-    fn join(&self, mut pieces: Vec<Piece>, slices: usize, keys: usize) -> Result<Fetched> {
+    pub fn join(&self, form: &Form<'_>, mut pieces: Vec<Piece>) -> Result<Fetched> {
+        let slices = self.slices.len();
         // Column by column, so that each is let go before the next is copied.
-        let none = RecordBatch::new_empty(schema(&self.form.columns));
+        let none = RecordBatch::new_empty(schema(&form.columns));
         let mut columns = vec![Vec::new(); none.num_columns()];
         for rows in pieces.iter_mut().map(|piece| std::mem::replace(&mut piece.rows, none.clone())) {
             columns.iter_mut().zip(rows.columns()).for_each(|(column, values)| column.push(values.clone()));
@@ -131,12 +138,20 @@ impl Job<'_> {
         };
         let length = rows.num_rows();
         let (spots, group_of_row) = (Vec::with_capacity(length), Vec::with_capacity(length));
-        let mut fetched = Fetched { rows, spots, group_of_row, first_row: Vec::new(), ends: vec![0; slices] };
-        let mut renumbered = vec![NONE; keys];
+        let mut fetched = Fetched {
+            rows,
+            spots,
+            group_of_row,
+            first_row: Vec::new(),
+            keys: Vec::new(),
+            ends: vec![0; slices],
+        };
+        let mut renumbered = vec![NONE; self.open.len()];
         for Piece { slice, positions, groups, .. } in pieces {
-            for (group, position) in groups.into_iter().zip(positions) {
-                let group = &mut renumbered[group as usize];
+            for (key, position) in groups.into_iter().zip(positions) {
+                let group = &mut renumbered[key as usize];
                 if *group == NONE {
+                    fetched.keys.push(key);
                     *group = fetched.first_row.len() as u32;
                     fetched.first_row.push(fetched.spots.len() as u32);
                 }
@@ -149,30 +164,36 @@ impl Job<'_> {
         Ok(fetched)
     }
 
+    pub fn fold<'f>(&self, form: &'f Form<'f>, fetched: &'f Fetched) -> Result<Fold<'f>> {
+        let groups = (&fetched.group_of_row[..], &fetched.first_row[..]);
+        Fold::run(form, &fetched.rows, groups, &self.steps(&fetched.ends), Stage::Final)
+    }
+
     /// The steps, over the fetched rows.
-    fn fold_steps(&self, slices: &[Slice], ends: &[usize]) -> Vec<fold::Step<'_>> {
+    fn steps(&self, ends: &[usize]) -> Vec<fold::Step<'_>> {
         static RESTORING: Rules = Rules::RESTORING;
         let starts = [0].into_iter().chain(ends.iter().copied());
-        let spans = slices.iter().map(|slice| &self.inputs[slice.input]).zip(starts.zip(ends));
+        let spans = self.slices.iter().map(|slice| &self.job.inputs[slice.input]).zip(starts.zip(ends));
         let mut steps = Vec::new();
         for (role, spans) in &spans.chunk_by(|(input, _)| input.role) {
             let spans = spans.collect_vec();
             let (first, (start, _)) = spans[0];
             let (rows, filled) = (start..*spans[spans.len() - 1].1.1, &*first.segment.layout);
             match role {
-                Role::Active if matches!(self.scope, Scope::Append) => {
+                Role::Active if matches!(self.job.scope, Scope::Append) => {
                     steps.push((None, fold::Step::Rows { rows, rules: &RESTORING, filled }));
                 }
                 Role::Step(step) => {
                     steps.extend(
-                        self.rules_of(first)
+                        self.job
+                            .rules_of(first)
                             .map(|rules| (Some(step), fold::Step::Rows { rows, rules, filled })),
                     );
                 }
                 Role::Active | Role::Withdrawn => {}
             }
         }
-        for (index, step) in self.steps.iter().enumerate() {
+        for (index, step) in self.job.steps.iter().enumerate() {
             if let Step::Delete(selection) = step {
                 steps.push((Some(index), fold::Step::Delete(selection)));
             }
@@ -181,15 +202,10 @@ impl Job<'_> {
     }
 
     /// Holds each key's folded row against its active one.
-    fn compare(
-        &self,
-        slices: &[Slice],
-        fetched: &Fetched,
-        fold: &Fold<'_>,
-        verdicts: &mut Verdicts,
-    ) -> Result<()> {
+    pub fn compare(&self, form: &Form<'_>, fetched: &Fetched, fold: &Fold<'_>) -> Result<Verdicts> {
+        let (slices, mut verdicts) = (&self.slices, Verdicts::new(self.slices.len()));
         let active_slices =
-            slices.iter().take_while(|slice| self.inputs[slice.input].role == Role::Active).count();
+            slices.iter().take_while(|slice| self.job.inputs[slice.input].role == Role::Active).count();
         let active_rows = active_slices.checked_sub(1).map_or(0, |last| fetched.ends[last]) as u32;
         let arrival = |group: u32, image| Arrival {
             group,
@@ -202,40 +218,50 @@ impl Job<'_> {
             match (first < active_rows, fold.has_row(group as usize)) {
                 (true, true) => both.push(group),
                 (true, false) => {
-                    verdicts.depart(first, fetched.spots[first as usize], Some(RecordMode::Reverse))
+                    verdicts.depart(group, first, fetched.spots[first as usize], Some(RecordMode::Reverse))
                 }
                 (false, true) => verdicts.arrivals.push(arrival(group, Some(RecordMode::New))),
                 (false, false) => {}
             }
         }
 
-        let same = self.same_in(self.form.values(), fetched, fold, both.clone())?;
-        let wholly_same = self.same_in(self.form.owner()..self.form.mode(), fetched, fold, same.clone())?;
+        let same = same_in(form, form.values(), fetched, fold, both.clone())?;
+        let wholly_same = same_in(form, form.owner()..form.mode(), fetched, fold, same.clone())?;
         let (mut same, mut wholly_same) = (same.into_iter().peekable(), wholly_same.into_iter().peekable());
         for group in both {
             let (old, logged) = (fetched.first_row[group as usize], same.next_if_eq(&group).is_none());
             if wholly_same.next_if_eq(&group).is_none() {
-                verdicts.depart(old, fetched.spots[old as usize], logged.then_some(RecordMode::Before));
+                verdicts.depart(
+                    group,
+                    old,
+                    fetched.spots[old as usize],
+                    logged.then_some(RecordMode::Before),
+                );
                 verdicts.arrivals.push(arrival(group, logged.then_some(RecordMode::After)));
             }
         }
-        Ok(())
+        Ok(verdicts)
     }
+}
 
-    /// Those of `groups` whose folded row equals their active one in some columns.
-    fn same_in(
-        &self,
-        columns: Range<usize>,
-        fetched: &Fetched,
-        fold: &Fold<'_>,
-        mut groups: Vec<u32>,
-    ) -> Result<Vec<u32>> {
-        for column in self.form.likeliest_to_differ(columns) {
-            let mut pairs = groups.iter().map(|&group| fetched.first_row[group as usize]).zip(0..).collect();
-            ColumnOrder::new(fetched.rows.column(column), &fold.column(column, &groups)?)?
-                .retain_equal(&mut pairs);
-            groups = pairs.into_iter().map(|(_, index)| groups[index as usize]).collect();
-        }
-        Ok(groups)
+/// Each slice with its share of `items`, which has one for each of their rows.
+fn by_slice<'a>(slices: &'a [Slice], mut items: &'a [u32]) -> impl Iterator<Item = (&'a Slice, &'a [u32])> {
+    slices.iter().map(move |slice| (slice, items.split_off(..slice.positions.len()).unwrap_or_default()))
+}
+
+/// Those of `groups` whose folded row equals their active one in some columns.
+fn same_in(
+    form: &Form<'_>,
+    columns: Range<usize>,
+    fetched: &Fetched,
+    fold: &Fold<'_>,
+    mut groups: Vec<u32>,
+) -> Result<Vec<u32>> {
+    for column in form.likeliest_to_differ(columns) {
+        let mut pairs = groups.iter().map(|&group| fetched.first_row[group as usize]).zip(0..).collect();
+        ColumnOrder::new(fetched.rows.column(column), &fold.column(column, &groups)?)?
+            .retain_equal(&mut pairs);
+        groups = pairs.into_iter().map(|(_, index)| groups[index as usize]).collect();
     }
+    Ok(groups)
 }

@@ -1,6 +1,12 @@
 //! Turns batches into the bytes of a data file, as they come.
 
-use std::{mem, sync::Arc};
+use std::{
+    mem,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use datafusion::{
     arrow::{
@@ -34,6 +40,7 @@ use crate::{
     error::{Error, Result},
     field::FieldType,
     table::{Column, Hidden},
+    unavailable::unavailable,
     value::Value,
 };
 
@@ -59,6 +66,7 @@ struct Lane {
     heat: Heat,
     rows: usize,
     nulls: usize,
+    is_complete: bool,
     extremes: Option<(MinAccumulator, MaxAccumulator)>,
     /// Values that wait until it is known how to store them.
     waiting: Vec<ArrayRef>,
@@ -97,9 +105,11 @@ impl Encoder {
         let ids = self.lanes.iter().map(|lane| lane.column.id.clone()).collect_vec();
         // A file needs one column to have rows at all.
         let all_hidden = ids.iter().all(|id| Hidden::of(id).is_some());
+        let any_incomplete = AtomicBool::new(false);
         let close = |(index, mut lane): (usize, Lane)| {
             lane.waiting.extend(last.iter().map(|rows| Arc::clone(rows.column(index))));
             last.iter().try_for_each(|rows| lane.count(rows.column(index)))?;
+            any_incomplete.fetch_or(!lane.is_complete, Ordering::Relaxed);
             lane.close(all_hidden && index == 0)
         };
         let closed: Vec<Closed> = if last.iter().map(RecordBatch::num_rows).sum::<usize>() > SAMPLE_ROWS {
@@ -141,6 +151,7 @@ impl Encoder {
         let file = DataFile {
             rows: group.num_rows() as u32,
             cold: self.heat == Heat::Cold,
+            is_complete: !any_incomplete.into_inner(),
             unpacked: group.total_byte_size() as u64,
             columns,
             footer: Extent::of(&bytes, end, bytes.len() as u64 - end),
@@ -185,6 +196,7 @@ impl Lane {
             heat,
             rows: 0,
             nulls: 0,
+            is_complete: true,
             extremes,
             waiting: Vec::new(),
             writer: None,
@@ -193,6 +205,7 @@ impl Lane {
 
     fn count(&mut self, values: &ArrayRef) -> Result<()> {
         (self.rows, self.nulls) = (self.rows + values.len(), self.nulls + values.null_count());
+        self.is_complete &= unavailable(values).is_none();
         if let Some((lowest, highest)) = &mut self.extremes {
             let candidates = [short_extremes(values).unwrap_or_else(|| Arc::clone(values))];
             lowest.update_batch(&candidates)?;

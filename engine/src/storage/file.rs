@@ -32,6 +32,9 @@ pub struct DataFile {
     /// The bytes of its pages before compression; 0 if that was not recorded.
     #[serde(default)]
     pub unpacked: u64,
+    /// Whether it is known to have no value that its source left out.
+    #[serde(default)]
+    pub is_complete: bool,
     pub columns: Vec<StoredColumn>,
     /// Everything after the last column.
     pub footer: Extent,

@@ -29,7 +29,7 @@ pub struct Folder {
     writes: bool,
     orphans: AtomicBool,
     pub(super) fail_points: FailPoints,
-    pub(super) grain: Grain,
+    pub grain: Grain,
 }
 
 /// Keeps every data file in place while it is held, whichever process cleans up.

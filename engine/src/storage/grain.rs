@@ -21,9 +21,14 @@ impl Grain {
         (self.file_rows / parts).max(1)
     }
 
-    /// A number of changes to wait for, which small files cut short.
-    pub(crate) fn patience(self, changes: u32) -> u32 {
-        changes.min(1 + self.file_rows as u32)
+    /// A count that suits full files, cut down for tiny ones.
+    pub(crate) fn at_most(self, count: usize) -> usize {
+        count.min(self.fraction(3))
+    }
+
+    /// An amount of memory, shrunk as the files are.
+    pub(crate) fn scaled(self, bytes: usize) -> usize {
+        bytes / STRETCH_ROWS * self.file_rows
     }
 
     /// Whether reading all of a segment's file costs next to nothing.

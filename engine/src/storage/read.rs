@@ -43,7 +43,7 @@ pub const BATCH_ROWS: usize = 8192;
 /// A smaller batch costs more than its rows.
 const FEWEST_ROWS: usize = 256;
 /// The mean length of a selection's runs and gaps from which numbers are skipped.
-const WIDE_GAP: usize = 256;
+const WIDE_GAP: usize = 4096;
 
 impl Segment {
     /// Its rows in file order, with `columns` in their present types.

@@ -13,13 +13,13 @@ use crate::{
 /// Large segments are tangled if more than so many of them could hold one key.
 const MOST_OVERLAPPING: usize = 16;
 /// Sorting costs about as much as reading all keys so many times.
-const PATIENCE: u32 = 32;
+const PATIENCE: usize = 32;
 
 /// `tangled_for` counts the changes to the store that have left it tangled.
 pub fn untangle(
     table: &Table,
     active: Vec<Segment>,
-    tangled_for: &mut u32,
+    tangled_for: &mut usize,
     writer: &Writer<'_>,
 ) -> Result<Vec<Segment>> {
     let key = table.key_columns();
@@ -33,12 +33,12 @@ pub fn untangle(
     {
         let (segments, bounds): (Vec<_>, Vec<_>) =
             partition.map(|(_, index, bounds)| (index, bounds)).unzip();
-        if deepest_overlap(&bounds) > MOST_OVERLAPPING {
+        if deepest_overlap(&bounds) > writer.grain().at_most(MOST_OVERLAPPING) {
             segments.into_iter().for_each(|index| tangled[index] = true);
         }
     }
     *tangled_for = if tangled.contains(&true) { *tangled_for + 1 } else { 0 };
-    if *tangled_for < writer.grain().patience(PATIENCE) {
+    if *tangled_for < writer.grain().at_most(PATIENCE) {
         return Ok(active);
     }
     *tangled_for = 0;

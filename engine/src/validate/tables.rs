@@ -1,13 +1,16 @@
 //! Builds the tables of sources and stores.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::check_renames;
 use crate::{
-    definition::{Definitions, FieldDef, Names, PsaDef, StoreDef, StoreType, UpdateRule},
+    definition::{Definitions, DtpMode, FieldDef, Names, PsaDef, StoreDef, StoreType, UpdateRule},
     field::FieldType,
     mode::DeltaProcess,
     model::Model,
@@ -56,6 +59,18 @@ pub fn build(definitions: &Definitions, model: &mut Model, problems: &mut Vec<Pr
     let pruning = pruning_names(definitions);
     for field in tables.values_mut().flat_map(|table| &mut table.fields) {
         field.prunes |= pruning.contains(&field.name);
+    }
+    let widths: HashMap<_, _> =
+        tables.iter().map(|(name, table)| (name.clone(), table.fields.len())).collect();
+    for (name, table) in &mut tables {
+        let followers = definitions
+            .dtps
+            .values()
+            .filter(|dtp| dtp.mode == DtpMode::Delta && dtp.from.to_lowercase() == *name);
+        let read: usize =
+            followers.map(|dtp| widths.get(&dtp.to.to_lowercase()).unwrap_or(&widths[name])).sum();
+        // Each passes over those files once for the X images and once for the R images.
+        table.has_light_readers = 2 * read <= table.fields.len();
     }
     model.processes =
         definitions.sources.iter().map(|(name, def)| (name.to_lowercase(), def.delta)).collect();

@@ -7,4 +7,5 @@ mod histories;
 mod naive;
 mod progress;
 mod scenario;
+mod sizes;
 mod warehouse;

@@ -33,7 +33,7 @@ pub struct Inbox {
 
 fn deliver(intake: &mut dyn Intake, rows: &[Image], marks: BTreeMap<String, String>) -> Result<()> {
     let mut stretches = Vec::new();
-    for rows in rows.chunks(4) {
+    for rows in rows.chunks(4.max(rows.len() / 24)) {
         let column =
             |field: usize| Arc::new(rows.iter().map(|row| row.1[field]).collect::<Int64Array>()) as _;
         let modes = Some(rows.iter().map(|row| row.0 as u8).collect());
