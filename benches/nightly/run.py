@@ -16,6 +16,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from chart import draw
 from contenders import Deltachain, DeltaRs, DuckDb
 from product import Project, mib_on_disk
 from workload import Workload
@@ -63,6 +64,7 @@ def main() -> None:
     parser.add_argument("--peers", default="duckdb,delta-rs")
     parser.add_argument("--scenarios", default="recent,scattered,snapshot")
     parser.add_argument("--json", action="store_true", help="print median seconds as JSON")
+    parser.add_argument("--chart", type=Path, help="write the figures to this SVG file")
     args = parser.parse_args()
 
     data = Workload(args.rows, args.seed)
@@ -75,6 +77,8 @@ def main() -> None:
     for name in args.scenarios.split(","):
         measure(kinds, name, data, args.nights, seconds)
     medians = {f: {s: statistics.median(t) for s, t in row.items()} for f, row in seconds.items()}
+    if args.chart:
+        args.chart.write_text(draw(medians))
     if args.json:
         print(json.dumps(medians))
         return

@@ -59,6 +59,10 @@ enum Cell {
 pub struct Fold<'a> {
     form: &'a Form<'a>,
     rows: &'a RecordBatch,
+    /// Its hidden columns.
+    owners: &'a [i64],
+    weights: &'a [i64],
+    modes: &'a [i64],
     group_of_row: &'a [u32],
     first_row: &'a [u32],
     stage: Stage,
@@ -82,7 +86,22 @@ impl<'a> Fold<'a> {
     ) -> Result<Self> {
         let counts = vec![None; first_row.len()];
         let (cells, picks, sums) = Default::default();
-        let mut fold = Self { form, rows, group_of_row, first_row, stage, counts, cells, picks, sums };
+        let integers = |column| &rows.column(column).as_primitive::<Int64Type>().values()[..];
+        let [owners, weights, modes] = [form.owner(), form.count(), form.mode()].map(integers);
+        let mut fold = Self {
+            form,
+            rows,
+            owners,
+            weights,
+            modes,
+            group_of_row,
+            first_row,
+            stage,
+            counts,
+            cells,
+            picks,
+            sums,
+        };
         fold.make_cells(steps)?;
         for step in steps {
             match step {
@@ -128,15 +147,11 @@ impl<'a> Fold<'a> {
         Ok(())
     }
 
-    fn integers(&self, column: usize) -> &'a [i64] {
-        self.rows.column(column).as_primitive::<Int64Type>().values()
-    }
-
     fn apply(&mut self, rows: Range<usize>, rules: &Rules, filled: &Layout) -> Result<()> {
         let rule = |(index, column): (usize, usize)| Some((index, self.rule(column, rules, filled)?));
         let picked = self.picks.iter().map(|(column, _)| *column).enumerate().filter_map(rule).collect_vec();
         let summed = self.sums.iter().map(|(column, _)| *column).enumerate().filter_map(rule).collect_vec();
-        let (modes, weights) = (self.integers(self.form.mode()), self.integers(self.form.count()));
+        let (modes, weights) = (self.modes, self.weights);
         let leavers = self.leavers(rows.clone(), rules.style);
 
         for row in rows {
@@ -190,8 +205,7 @@ impl<'a> Fold<'a> {
 
     /// For each key, its last row among `rows` if that takes it back. Empty if no row does.
     fn leavers(&self, rows: Range<usize>, style: Style) -> Vec<Option<u32>> {
-        let modes = self.integers(self.form.mode());
-        let retracts = |row: usize| RecordMode::from_code(modes[row]).retracts();
+        let retracts = |row: usize| RecordMode::from_code(self.modes[row]).retracts();
         if matches!(style, Style::Overwriting | Style::Restoring) || !rows.clone().any(retracts) {
             return Vec::new();
         }
@@ -204,12 +218,7 @@ impl<'a> Fold<'a> {
 
     /// Whether the key has moved to a sibling of the row's DTP, which has written it already.
     fn sibling_holds(&self, at: Meeting) -> bool {
-        let owners = self.integers(self.form.owner());
-        let holder = match self.cells.last() {
-            Some(Cell::Picked(index)) => self.picks[*index].1.row(at.group),
-            _ => None,
-        };
-        holder.is_some_and(|row| rules::are_siblings(owners[row], owners[at.row]))
+        self.owner_row(at.group).is_some_and(|row| rules::are_siblings(self.owners[row], self.owners[at.row]))
     }
 
     /// Whether a key that stands for no row goes. It stays while it has a balance, as it does where a
@@ -250,12 +259,22 @@ impl<'a> Fold<'a> {
     /// The one input row that a key's result is, in all its columns, if there is such a row.
     pub fn verbatim(&self, group: usize) -> Option<usize> {
         // A column with no pick was filled by no row since the key's last removal, so it is NULL in all.
-        let row = match self.picks.iter().filter_map(|(_, picks)| picks.row(group)).all_equal_value() {
-            Ok(row) => row,
-            Err(_) => return None,
-        };
-        (self.sums.is_empty() && self.counts[group] == Some(self.integers(self.form.count())[row]))
-            .then_some(row)
+        let fields = self.picks.iter().filter(|(column, _)| *column < self.form.owner());
+        let row = fields.filter_map(|(_, picks)| picks.row(group)).all_equal_value().ok()?;
+        let is_same = self.counts[group] == Some(self.weights[row]) && self.owner(group) == self.owners[row];
+        (self.sums.is_empty() && is_same).then_some(row)
+    }
+
+    /// The DTP that wrote a key's row last, or 0.
+    fn owner(&self, group: usize) -> i64 {
+        self.owner_row(group).map_or(0, |row| self.owners[row])
+    }
+
+    fn owner_row(&self, group: usize) -> Option<usize> {
+        match self.cells.last() {
+            Some(Cell::Picked(index)) => self.picks[*index].1.row(group),
+            _ => None,
+        }
     }
 
     /// One of the form's stored columns, for keys that have a row.
@@ -271,11 +290,8 @@ impl<'a> Fold<'a> {
             None => Arc::new(Int64Array::from_iter_values(
                 groups.iter().map(|&group| self.counts[group as usize].unwrap_or(0)),
             )),
-            Some(Cell::Picked(index)) if column == self.form.owner() => {
-                let owner = |&group: &u32| {
-                    self.picks[*index].1.row(group as usize).map_or(0, |row| self.integers(column)[row])
-                };
-                Arc::new(Int64Array::from_iter_values(groups.iter().map(owner)))
+            Some(_) if column == self.form.owner() => {
+                Arc::new(Int64Array::from_iter_values(groups.iter().map(|&group| self.owner(group as usize))))
             }
             Some(Cell::Picked(index)) => take_rows(values, &self.picks[*index].1.indices(groups))?,
             Some(Cell::Summed(index)) => {

@@ -7,8 +7,9 @@ mod request;
 mod rewinding;
 mod shape;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use hashbrown::HashMap;
 use itertools::Itertools;
 pub use outbox::{Outbox, Shipped};
 pub use position::{Position, Rewind};
@@ -104,7 +105,7 @@ impl Ledger {
         }
         now.extend(self.marks.iter().map(|(key, value)| ((RecordKind::Mark, key.clone()), value.clone())));
 
-        let removed = self.stored.keys().filter(|key| !now.contains_key(key)).map(|key| (key.clone(), None));
+        let removed = self.stored.keys().filter(|key| !now.contains_key(*key)).map(|key| (key.clone(), None));
         let mut changes = removed.collect_vec();
         changes.extend(
             now.into_iter()

@@ -160,7 +160,8 @@ pub fn reconcile(
     let outcomes = parallel::map_on(writer.memory.lanes(), &ranges, |range| {
         job.reconcile_range(range).inspect(count_one)
     })?;
-    let reconciled = outcome::combine(&job.inputs, [newcomers].into_iter().chain(outcomes.into_iter().flatten()));
+    let reconciled =
+        outcome::combine(&job.inputs, [newcomers].into_iter().chain(outcomes.into_iter().flatten()));
     debug_assert_eq!(
         count(&reconciled.active) + reconciled.changes().removed,
         count(active) + reconciled.changes().new

@@ -3,6 +3,7 @@
 
 mod checked;
 mod date_trunc;
+mod equalities;
 mod expression;
 mod microseconds;
 mod scan;

@@ -26,6 +26,7 @@ use datafusion::{
 };
 use itertools::Itertools;
 
+use super::equalities::Equalities;
 use crate::{
     error::{Error, Result},
     field::FieldType,
@@ -215,13 +216,21 @@ impl TableProvider for Scan {
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Ok(Arc::new(ScanExec { outputs, partitions, properties: Arc::new(properties) }))
+        // `_record` counts the rows that come out, so none may be left out before.
+        let is_numbered = outputs.iter().any(|output| matches!(output, Output::Record));
+        let fields = outputs.iter().filter_map(|output| match output {
+            Output::Field(column) if !is_numbered => Some(column),
+            _ => None,
+        });
+        let equalities = Equalities::among(filters, &fields.collect_vec());
+        Ok(Arc::new(ScanExec { outputs, equalities, partitions, properties: Arc::new(properties) }))
     }
 }
 
 #[derive(Debug)]
 struct ScanExec {
     outputs: Vec<Output>,
+    equalities: Equalities,
     /// Each with its number of live rows.
     partitions: Vec<(u64, Vec<Piece>)>,
     properties: Arc<PlanProperties>,
@@ -277,14 +286,20 @@ impl ExecutionPlan for ScanExec {
             .enumerate()
             .filter(|(index, _)| args.partition().is_none_or(|asked| asked == *index));
         let rows: u64 = asked.map(|(_, (rows, _))| rows).sum();
-        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Exact(rows as usize))))
+        let rows = Precision::Exact(rows as usize);
+        let rows = if self.equalities.is_empty() { rows } else { rows.to_inexact() };
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
     }
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> DataFusionResult<SendableRecordBatchStream> {
         let (outputs, schema) = (self.outputs.clone(), self.schema());
         let pieces = self.partitions[partition].1.clone().into_iter();
-        let batches =
-            pieces.map(move |piece| Scan::read(outputs.clone(), Arc::clone(&schema), piece)).flatten_ok();
+        let equalities = self.equalities.clone();
+        let read = move |piece: Piece| {
+            let segment = equalities.narrow(piece.segment)?;
+            Scan::read(outputs.clone(), Arc::clone(&schema), Piece { segment, ..piece })
+        };
+        let batches = pieces.map(read).flatten_ok();
         let batches = batches.map(|read| read.flatten().map_err(Error::into));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), futures::stream::iter(batches))))
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use deltachain_engine::{DeletePrevious, Grain, RecordMode};
+use deltachain_engine::{DeletePrevious, Grain, RecordMode, Report, Result};
 use itertools::Itertools;
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
@@ -70,9 +70,9 @@ fn nights(grain: Grain, is_shuffled: bool) {
             [("sales", sales, "items"), ("moves", moves, "balances"), ("places", places, "regions")]
         {
             warehouse.inbox(source).files.push(rows);
-            warehouse.load(night, source).unwrap();
+            succeeds(warehouse.load(night, source));
             run_dtp(&warehouse, night, &format!("to_{store}"));
-            warehouse.step(night, store, |engine, context| engine.activate(context, store)).unwrap();
+            succeeds(warehouse.step(night, store, |engine, context| engine.activate(context, store)));
         }
         run_dtp(&warehouse, night, "to_totals");
 
@@ -99,10 +99,12 @@ fn nights(grain: Grain, is_shuffled: bool) {
     }
 }
 
+fn succeeds(report: Result<Report>) {
+    assert!(report.unwrap().failure.is_none());
+}
+
 fn run_dtp(warehouse: &Warehouse, run: i64, name: &str) {
-    warehouse
-        .step(run, name, |engine, context| engine.run_dtp(context, name, DeletePrevious::Nowhere))
-        .unwrap();
+    succeeds(warehouse.step(run, name, |engine, context| engine.run_dtp(context, name, DeletePrevious::Nowhere)));
 }
 
 #[test]

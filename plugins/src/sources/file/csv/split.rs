@@ -22,39 +22,75 @@ struct Marks<'a> {
     /// Where the current window starts, and a bit for each of its marks still to come.
     base: usize,
     bits: u64,
+    /// The window's marks that are no separators.
+    others: u64,
 }
 
 impl<'a> Marks<'a> {
     fn new(text: &'a [u8], separator: u8) -> Self {
-        let mut marks = Self { text, separator, base: 0, bits: 0 };
-        marks.bits = marks.window();
+        let mut marks = Self { text, separator, base: 0, bits: 0, others: 0 };
+        marks.scan();
         marks
     }
 
     #[inline(always)]
-    fn window(&self) -> u64 {
+    fn scan(&mut self) {
         let rest = &self.text[self.base..];
         let mut padded = [0; WINDOW];
         let window = rest.first_chunk::<WINDOW>().unwrap_or_else(|| {
             padded[..rest.len()].copy_from_slice(rest);
             &padded
         });
-        window.as_chunks::<16>().0.iter().enumerate().fold(0, |bits, (index, lane)| {
+        let (mut separators, mut others) = (0, 0);
+        for (index, lane) in window.as_chunks::<16>().0.iter().enumerate() {
             let is = |byte| u8x16::from_array(*lane).simd_eq(u8x16::splat(byte));
-            let found = is(self.separator) | is(QUOTE) | is(b'\n') | is(b'\r');
-            bits | u64::from(found.to_bitmask()) << (16 * index)
-        })
+            separators |= u64::from(is(self.separator).to_bitmask()) << (16 * index);
+            others |= u64::from((is(QUOTE) | is(b'\n') | is(b'\r')).to_bitmask()) << (16 * index);
+        }
+        (self.bits, self.others) = (separators | others, others);
+    }
+
+    /// False at the end of the text.
+    #[inline(always)]
+    fn advance(&mut self) -> bool {
+        let has_more = self.base + WINDOW < self.text.len();
+        if has_more {
+            self.base += WINDOW;
+            self.scan();
+        }
+        has_more
+    }
+
+    /// Adds a cell for each separator up to the next other mark, until `spans` has `most`. The first
+    /// cell begins at `start`, which is moved past the last. Counts the cells.
+    #[inline(always)]
+    fn plain_cells(&mut self, start: &mut usize, spans: &mut Vec<Span>, most: usize) -> usize {
+        let mut cells = 0;
+        loop {
+            let stop = self.bits & self.others;
+            let (base, mut plain) = (self.base, self.bits & stop.wrapping_sub(1) & !stop);
+            self.bits ^= plain;
+            let (count, mut from) = (plain.count_ones() as usize, *start);
+            spans.extend((0..count).map(|_| {
+                let at = base + plain.trailing_zeros() as usize;
+                plain &= plain - 1;
+                Span::new(std::mem::replace(&mut from, at + 1)..at, Kind::Padded)
+            }));
+            spans.truncate(most);
+            (cells, *start) = (cells + count, from);
+            if stop != 0 || !self.advance() {
+                return cells;
+            }
+        }
     }
 
     /// The next mark and its place. The end of the text counts as a line end.
     #[inline(always)]
     fn next(&mut self) -> (u8, usize) {
         while self.bits == 0 {
-            if self.base + WINDOW >= self.text.len() {
+            if !self.advance() {
                 return (b'\n', self.text.len());
             }
-            self.base += WINDOW;
-            self.bits = self.window();
         }
         let at = self.base + self.bits.trailing_zeros() as usize;
         self.bits &= self.bits - 1;
@@ -127,8 +163,9 @@ impl<'a> Splitter<'a> {
         }
         let mut record =
             Record { line: self.line, range: self.at..self.at, cells: 0, has_stray_quote: false };
-        let mut start = self.at;
+        let (mut start, most) = (self.at, grid.spans.len() + grid.width);
         loop {
+            record.cells += self.marks.plain_cells(&mut start, &mut grid.spans, most);
             let (mut mark, mut at) = self.marks.next();
             let mut span = Span::new(start..at, Kind::Padded);
             if mark == QUOTE {
