@@ -130,6 +130,10 @@ impl From<DataFusionError> for Error {
                 }
                 other => Problem::new(other.to_string()).into(),
             },
+            E::ResourcesExhausted(_) => Self::refused(
+                "the query needs more memory than it may hold",
+                "raise the project's `memory`, or join and sort fewer rows at once",
+            ),
             E::Plan(cause) | E::NotImplemented(cause) => Problem::new(cause).into(),
             other => Self::Computation(other.message().into()),
         }

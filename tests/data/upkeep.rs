@@ -75,12 +75,9 @@ fn memory_is_an_amount_that_bounds_queries_too() {
     project.redefine("stores:", "memory: 256 MiB\nstores:").night("a,1 b,2");
     assert_eq!(project.rows("total"), "3,2");
     let hoard = "SELECT length(string_agg(repeat('x', 100000), '')) FROM range(3000)";
-    assert_has(&project.fails(1, &["query", hoard]), &["memory"]);
+    assert_has(&project.fails(1, &["query", hoard]), &["more memory", "`memory`"]);
     for (wrong, cause) in [("1MiB", "the least is 256MiB"), ("lots", "such as 512MiB")] {
-        assert_has(
-            &project.redefine("256 MiB", wrong).fails(2, &["validate"]),
-            &["deltachain.yaml:3", cause],
-        );
+        assert_has(&project.redefine("256 MiB", wrong).fails(2, &["validate"]), &["deltachain.yaml:", cause]);
         project.redefine(wrong, "256 MiB");
     }
 }

@@ -117,6 +117,16 @@ impl Program {
         inputs.any(|input| (*offset..offset + table.fields.len()).contains(input))
     }
 
+    /// Whether a row's after image replaces it in a standard store whatever it looks up, so that a
+    /// changed lookup needs no before image.
+    pub fn overwrites_in_place(&self) -> bool {
+        let placing = self.key_outputs().iter().map(|output| &output.value).chain(&self.condition);
+        self.target.is(StoreType::Standard)
+            && self.rules.style == Style::Following
+            && self.rules.update.is_empty()
+            && placing.flat_map(|expression| &expression.inputs).all(|&input| input <= self.fault())
+    }
+
     pub fn key_outputs(&self) -> &[Output] {
         &self.outputs[..self.target.key.len()]
     }

@@ -64,7 +64,10 @@ impl Route<'_> {
             ..Feed::new(segment.clone().with_mode(mode), from.entry)
         };
         let images = [(RecordMode::Before, true), (RecordMode::After, false)];
-        Ok(images.into_iter().cartesian_product(&affected).map(image).collect())
+        // An X image also takes back a row that waits on the error stack.
+        let needs_before = self.dtp.def.errors.stacks() || !self.program.overwrites_in_place();
+        let images = images.into_iter().skip(usize::from(!needs_before));
+        Ok(images.cartesian_product(&affected).map(image).collect())
     }
 }
 

@@ -5,6 +5,7 @@ use datafusion::{
     common::hash_utils::{RandomState, create_hashes},
 };
 use hashbrown::{HashTable, hash_table::Entry};
+use itertools::Itertools;
 
 use super::order::RowOrder;
 use crate::error::Result;
@@ -69,10 +70,14 @@ impl Groups {
     /// For each of some other rows, the first row here that has its key.
     pub fn find(&self, keys: &[ArrayRef], rows: usize) -> Result<Vec<Option<u32>>> {
         let order = RowOrder::new(&self.keys, keys)?;
-        let find = |(row, hash): (usize, u64)| {
-            let same = |&own: &u32| order.equal(own as usize, row);
-            self.table.find(hash, same).copied()
-        };
-        Ok(hashes(keys, rows)?.into_iter().enumerate().map(find).collect())
+        let hashes = hashes(keys, rows)?;
+        // The likeliest match is found first and checked afterwards, so that the cache misses overlap.
+        let mut found: Vec<_> = hashes.iter().map(|&hash| self.table.find(hash, |_| true).copied()).collect();
+        let is_wrong =
+            |(row, own): (usize, &Option<u32>)| own.is_some_and(|own| !order.equal(own as usize, row));
+        for row in found.iter().enumerate().positions(is_wrong).collect_vec() {
+            found[row] = self.table.find(hashes[row], |&own| order.equal(own as usize, row)).copied();
+        }
+        Ok(found)
     }
 }

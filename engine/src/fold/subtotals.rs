@@ -31,11 +31,12 @@ use crate::{
 pub struct Subtotals<'a> {
     form: &'a Form<'a>,
     keys: Box<dyn GroupValues>,
-    /// The group of each row of the last batch.
+    /// For each row of the last batch, where its group's totals start.
     groups: Vec<usize>,
-    counts: Vec<i128>,
-    /// By column of the form.
-    sums: Vec<(usize, Vec<i128>)>,
+    /// The columns of the form that are added up, the count among them.
+    summed: Vec<usize>,
+    /// Those of a group lie side by side, so that a row misses the cache once.
+    totals: Vec<i128>,
 }
 
 impl<'a> Subtotals<'a> {
@@ -52,12 +53,12 @@ impl<'a> Subtotals<'a> {
 
     pub fn new(form: &'a Form<'a>, summed: impl Iterator<Item = usize>) -> Result<Self> {
         let keys = new_group_values(schema(form.key()), &GroupOrdering::None)?;
-        let sums = summed.map(|column| (column, Vec::new())).collect();
-        Ok(Self { form, keys, groups: Vec::new(), counts: Vec::new(), sums })
+        let summed = summed.chain([form.count()]).collect();
+        Ok(Self { form, keys, groups: Vec::new(), summed, totals: Vec::new() })
     }
 
     pub fn bytes(&self) -> usize {
-        self.keys.size() + (1 + self.sums.len()) * self.counts.capacity() * size_of::<i128>()
+        self.keys.size() + self.totals.capacity() * size_of::<i128>()
     }
 
     /// `rows` has the columns of the form. X and R rows are subtracted.
@@ -72,9 +73,11 @@ impl<'a> Subtotals<'a> {
         self.keys.intern(keys, &mut self.groups)?;
         let modes = rows.column(form.mode()).as_primitive::<Int64Type>().values();
         let negated = modes.iter().map(|&mode| RecordMode::from_code(mode).retracts()).collect_vec();
-        let sums = self.sums.iter_mut().map(|(column, totals)| (*column, totals));
-        for (column, totals) in sums.chain([(form.count(), &mut self.counts)]) {
-            totals.resize(self.keys.len(), 0);
+        let width = self.summed.len();
+        self.totals.resize(self.keys.len() * width, 0);
+        self.groups.iter_mut().for_each(|group| *group *= width);
+        for (place, &column) in self.summed.iter().enumerate() {
+            let totals = &mut self.totals[place..];
             let added = match form.columns[column].field_type() {
                 FieldType::Int => add::<Int64Type>(totals, &self.groups, rows.column(column), &negated),
                 _ => add::<Decimal128Type>(totals, &self.groups, rows.column(column), &negated),
@@ -87,24 +90,25 @@ impl<'a> Subtotals<'a> {
     /// Takes out one additive row for each key, in the order in which the keys came, with the columns
     /// of the form. A key whose rows have cancelled out has one only `with_zeros`.
     pub fn drain(&mut self, with_zeros: bool) -> Result<RecordBatch> {
-        let (form, rows) = (self.form, self.counts.len());
+        let (form, rows) = (self.form, self.keys.len());
         if rows == 0 {
             return Ok(RecordBatch::new_empty(schema(&form.columns)));
         }
-        let fresh = Self::new(form, self.sums.iter().map(|(column, _)| *column))?;
-        let Self { mut keys, counts, mut sums, .. } = std::mem::replace(self, fresh);
-        sums.push((form.count(), counts));
-        let kept = BooleanBuffer::collect_bool(rows, |row| {
-            with_zeros || sums.iter().any(|(_, sums)| sums[row] != 0)
-        });
+        let fresh = Self { summed: self.summed.clone(), ..Self::new(form, std::iter::empty())? };
+        let Self { mut keys, summed, totals, .. } = std::mem::replace(self, fresh);
+        let by_group = || totals.chunks_exact(summed.len());
+        let kept: BooleanBuffer =
+            by_group().map(|totals| with_zeros || totals.iter().any(|total| *total != 0)).collect();
 
         let mut columns = keys.emit(EmitTo::All)?;
         drop(keys);
         for column in form.keys..form.columns.len() {
             let field_type = form.columns[column].field_type();
-            let values = match sums.iter_mut().find(|(summed, _)| *summed == column) {
-                Some((_, totals)) => exact_column(std::mem::take(totals), None, field_type)
-                    .map_err(|row| form.overflow(column, &columns, row))?,
+            let values = match summed.iter().position(|summed| *summed == column) {
+                Some(place) => {
+                    exact_column(by_group().map(|totals| totals[place]).collect(), None, field_type)
+                        .map_err(|row| form.overflow(column, &columns, row))?
+                }
                 None if column == form.mode() => {
                     Arc::new(Int64Array::from_value(RecordMode::Additive as i64, rows))
                 }

@@ -109,7 +109,13 @@ impl<'a> Planner<'a> {
         Ok(self.spelled(&self.view(name)?.schema()))
     }
 
+    /// In the view's order, which a query around it would not keep.
     pub fn read_view(&self, view: &Table) -> Result<Rows> {
+        let names = self.view(&view.name)?.schema();
+        if names.fields().iter().map(|field| field.name()).eq(view.fields.iter().map(|field| &field.name)) {
+            let sql = &self.context.model.views[&view.name.to_lowercase()];
+            return self.run(&Text::bind(sql, self.context.variables)?);
+        }
         let fields = view.fields.iter().map(|field| sql::quoted(&field.name)).join(", ");
         self.run(&Text::plain(&format!("SELECT {fields} FROM {}", sql::quoted(&view.name)))?)
     }

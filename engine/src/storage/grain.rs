@@ -3,6 +3,9 @@
 use super::segment::Segment;
 use crate::source::STRETCH_ROWS;
 
+/// Rows that take this much memory are worth a file. Even the narrowest unit of work writes more.
+const LARGE_BYTES: usize = 24 << 20;
+
 /// All sizes follow from the rows of a full file, so that tests can shrink them together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Grain {
@@ -33,7 +36,14 @@ impl Grain {
 
     /// Whether reading all of a segment's file costs next to nothing.
     pub(crate) fn is_small(self, segment: &Segment) -> bool {
-        segment.file.rows as usize <= self.fraction(16)
+        let rows = segment.file.rows as usize;
+        rows <= self.fraction(16) && rows * segment.row_bytes() <= LARGE_BYTES / 4
+    }
+
+    /// Whether a segment has enough rows, or wide enough ones, not to be merged with others.
+    pub(crate) fn is_large(self, segment: &Segment) -> bool {
+        let rows = segment.len() as usize;
+        rows >= self.fraction(2) || rows * segment.row_bytes() >= LARGE_BYTES
     }
 
     /// Whether reading a segment is not much more work than its rows are worth.

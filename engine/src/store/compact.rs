@@ -12,7 +12,7 @@ use crate::{
     table::Table,
 };
 
-/// Segments of under half a file's rows are merged, once a partition has this many of them.
+/// Segments that are not large are merged, once a partition has this many of them.
 const CROWD: usize = 12;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,9 +31,9 @@ pub fn compact(
 ) -> Result<Vec<Segment>> {
     let grain = writer.grain();
     let crowd = if urgency == Urgency::Now { 2 } else { CROWD };
-    let (mut kept, candidates): (Vec<_>, Vec<_>) = active.into_iter().partition(|segment| {
-        segment.file.cold || grain.is_dense(segment) && segment.len() >= grain.fraction(2) as u64
-    });
+    let (mut kept, candidates): (Vec<_>, Vec<_>) = active
+        .into_iter()
+        .partition(|segment| segment.file.cold || grain.is_dense(segment) && grain.is_large(segment));
     let by_partition = candidates.into_iter().map(|segment| (segment.partition(table), segment));
 
     let mut victims = Vec::new();

@@ -104,7 +104,9 @@ fn succeeds(report: Result<Report>) {
 }
 
 fn run_dtp(warehouse: &Warehouse, run: i64, name: &str) {
-    succeeds(warehouse.step(run, name, |engine, context| engine.run_dtp(context, name, DeletePrevious::Nowhere)));
+    succeeds(
+        warehouse.step(run, name, |engine, context| engine.run_dtp(context, name, DeletePrevious::Nowhere)),
+    );
 }
 
 #[test]

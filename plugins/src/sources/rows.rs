@@ -17,7 +17,7 @@ use super::{
 };
 
 const BATCH_ROWS: usize = 16 * 1024;
-/// A stretch is held in memory, so wide rows end it early.
+/// A stretch must fit in memory, so wide rows end it early.
 pub const STRETCH_BYTES: usize = 64 << 20;
 
 /// One reading of a file's rows.
