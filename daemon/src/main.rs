@@ -40,6 +40,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// SQL is planned recursively.
 const STACK_SIZE: usize = 16 << 20;
+const LAST_WAIT: Duration = Duration::from_millis(250);
 
 fn main() -> ExitCode {
     match run(Cli::read()) {
@@ -68,7 +69,8 @@ fn run(cli: Cli) -> Result<()> {
         session.close().await;
         result
     });
-    // A query that was given up may still be at work, and has nothing to finish.
-    runtime.shutdown_background();
+    // A query that was given up may still be at work, and has nothing to finish. The other threads are
+    // waited for: glibc can crash when one is let go just as it ends.
+    runtime.shutdown_timeout(LAST_WAIT);
     result
 }

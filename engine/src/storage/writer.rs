@@ -115,6 +115,8 @@ impl<'a> Writer<'a> {
 
 impl Drop for Writer<'_> {
     fn drop(&mut self) {
+        // Nothing that it still syncs is kept.
+        let _ = self.syncer.get_mut().take().map(Syncer::finish);
         for name in self.written.get_mut() {
             if fs::remove_file(self.folder.data().join(name)).is_err() {
                 self.folder.expect_orphans();
