@@ -185,7 +185,7 @@ fn settings_that_cannot_work_are_refused() {
         ("file: '*.csv'", "a: text", "file", "wildcard"),
         ("file: a.parquet\nseparator: ';'", "a: text", "separator", "no meaning"),
         ("file: a.csv\nheader: false\nrecord_mode: m", "a: text", "record_mode", "without a header"),
-        ("file: a.csv\npush: true", "a: text", "push", "not supported"),
+        ("file: a.csv\npush: true", "a: text", "push", "no meaning"),
         ("file: a.csv", "a: {type: int, alpha: 4}", "alpha", "pads text"),
         ("file: a.csv", "a: {type: date, format: DD.MM.YYYY}", "format", "%d.%m.%Y"),
         ("file: a.csv", "a: {type: timestamp, format: '%F %I:%M'}", "format", "does not describe"),
