@@ -27,7 +27,7 @@ mod suggest;
 mod system_tables;
 mod yaml;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 use crate::{
     cli::{Cli, Command},
