@@ -195,13 +195,19 @@ pub fn release(def: &SourceDef, positions: &Positions<'_>, forgotten: Option<&st
     };
     let positions = positions_of(binding, positions)?;
     let name = forgotten.as_ref().map_or(slot_in_use(binding, &positions), |position| &position.slot);
-    let session = server.connect(Purpose::Reading, &NEVER)?;
-    session.execute("SET lock_timeout = '30s'")?;
-    let slot = Slot::locked(&session, name)?;
-    match positions.iter().filter(|position| position.slot == name).map(|position| position.next).min() {
-        Some(place) => slot.advance(place),
-        None => slot.remove(),
-    }
+    let behind =
+        positions.iter().filter(|position| position.slot == name).map(|position| position.next).min();
+    let tell = || {
+        let session = server.connect(Purpose::Reading, &NEVER)?;
+        session.execute("SET lock_timeout = '30s'")?;
+        let slot = Slot::locked(&session, name)?;
+        behind.map_or_else(|| slot.remove(), |place| slot.advance(place))
+    };
+    tell().map_err(|cause| {
+        let until =
+            if behind.is_some() { "the next load" } else { "it is dropped, with pg_drop_replication_slot" };
+        Error::refused(format!("{cause}; the replication slot `{name}` holds the log back until {until}"), "")
+    })
 }
 
 impl Backlog {
