@@ -18,9 +18,11 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 TABLE = """
 CREATE TABLE orders AS
@@ -34,8 +36,8 @@ FROM generate_series(1, {rows}) id;
 ALTER TABLE orders ADD PRIMARY KEY (id);
 CREATE INDEX ON orders (changed_at);
 """
-# Every hundredth row, so the changes are spread over the whole table.
-NIGHT = "UPDATE orders SET amount = amount + 1, changed_at = clock_timestamp() WHERE id % 100 = {night}"
+NIGHT = "UPDATE orders SET amount = amount + 1, changed_at = clock_timestamp() WHERE {rows}"
+CHANGED = {"recent": "id > {rows} * 0.9 AND id % 10 = {night} % 10", "scattered": "id % 100 = {night} % 100"}
 TOTALS = "SELECT count(*), sum(quantity), sum(amount), sum(length(material)) AS letters FROM {table}"
 PROJECT = """
 connections:
@@ -55,6 +57,15 @@ chains:
 """
 READERS = ["pyarrow", "connectorx", "connectorx-stream"]
 Totals = tuple[Decimal, ...]
+# How dlt reads, in what form it loads, and how it writes.
+Way = tuple[str, str, str]
+
+
+class Run(NamedTuple):
+    seconds: float
+    # With the time that dlt takes to be imported. deltachain's start-up always counts.
+    whole: float
+    mib: int
 
 
 def sql(statement: str) -> str:
@@ -75,7 +86,6 @@ def run_dlt(home: str, reader: str, form: str, strategy: str) -> float:
     os.environ.update(RUNTIME__DLTHUB_TELEMETRY="false", RUNTIME__LOG_LEVEL="ERROR", DLT_DATA_DIR=home)
     import connectorx  # noqa: F401
     import dlt
-    import pandas  # noqa: F401
     import pyarrow.parquet  # noqa: F401
     from dlt.sources.sql_database import sql_table
 
@@ -100,20 +110,20 @@ def run_dlt(home: str, reader: str, form: str, strategy: str) -> float:
 
 def measure(kind: str, *words: str) -> None:
     """Runs one contender, in a process of its own so that its memory can be told."""
+    start = time.perf_counter()
     if kind == "dlt":
         seconds, whose = run_dlt(*words), resource.RUSAGE_SELF
     else:
-        start = time.perf_counter()
         subprocess.run(words, stdout=sys.stderr, check=True)
         seconds, whose = time.perf_counter() - start, resource.RUSAGE_CHILDREN
-    print(json.dumps([seconds, resource.getrusage(whose).ru_maxrss // 1024]))
+    print(json.dumps([seconds, time.perf_counter() - start, resource.getrusage(whose).ru_maxrss // 1024]))
 
 
 class Bench:
     def __init__(self, binary: str, home: Path, under: list[str]) -> None:
         self.ours, self.theirs, self.under = home / "deltachain", home / "dlt", under
         self.command = [binary, "-C", str(self.ours)]
-        self.figures: dict[str, list[tuple[float, int]]] = defaultdict(list)
+        self.figures: dict[str, list[Run]] = defaultdict(list)
         self.ours.mkdir()
         (self.ours / "deltachain.yaml").write_text(PROJECT)
 
@@ -126,7 +136,7 @@ class Bench:
         if done.returncode:
             sys.exit(f"{' '.join(words)} failed:\n{done.stderr}")
         if name:
-            self.figures[name].append(tuple(json.loads(done.stdout)))
+            self.figures[name].append(Run(*json.loads(done.stdout)))
 
     def deltachain(self, name: str | None, chain: str) -> None:
         self.time(name, "command", *self.command, "run", chain)
@@ -149,39 +159,56 @@ class Bench:
         for folder in (self.ours / ".deltachain", self.theirs):
             shutil.rmtree(folder, ignore_errors=True)
 
+    def race(self, job: str, ways: list[Way], times: int, lap: Callable[[str, Way], None]) -> None:
+        """Tries each of dlt's ways once, and its quickest more often. deltachain runs beside each."""
+        names = {f"dlt {' '.join(way)}": way for way in ways}
+        for name, way in names.items():
+            lap(name, way)
+        quickest = min(names, key=lambda name: self.figures[name][0].seconds)
+        for _ in range(times - 1):
+            lap(quickest, names[quickest])
+        print(f"{job}: median seconds (least to most), with start-up, and peak memory")
+        for name, runs in self.figures.items():
+            seconds = [run.seconds for run in runs]
+            spread = f"({min(seconds):.2f} to {max(seconds):.2f})"
+            whole, peak = statistics.median(run.whole for run in runs), max(run.mib for run in runs)
+            print(f"  {name:42} {statistics.median(seconds):6.2f} {spread:17} {whole:6.2f} {peak:5} MiB")
+        sys.stdout.flush()
+        self.figures.clear()
+
     def first(self, times: int) -> None:
         """dlt only appends to Parquet files, where deltachain also fills a keyed store and its change log."""
         source = totals_of("orders")
-        for _, reader in itertools.product(range(times), READERS):
+
+        def lap(name: str, way: Way) -> None:
             self.start_anew()
             self.deltachain("deltachain", "first")
-            self.dlt(f"dlt {reader}", reader, "parquet", "files")
+            self.dlt(name, *way)
             compare(source, self.stored(), self.in_files())
 
-    def delta(self, times: int) -> None:
-        """Both read the changed rows by their stamp, and merge them into a table that has an index on its key."""
+        self.race("first load", [(reader, "parquet", "files") for reader in READERS], times, lap)
+
+    def delta(self, times: int, rows: int) -> None:
+        """Both read the changed rows by their stamp, and merge them into a table with an index on its key."""
         self.start_anew()
         self.deltachain(None, "delta")
         self.dlt(None, "connectorx-stream", "csv", "append")
         sql("CREATE UNIQUE INDEX ON dlt.orders (id)")
         ways = list(itertools.product(READERS[:2], ["csv", "parquet"], ["delete-insert", "upsert"]))
-        # The first night makes dlt's staging tables, and does not count.
-        for night, way in enumerate(ways[:1] + ways * times):
-            sql(NIGHT.format(night=night % 100))
-            sql("VACUUM ANALYZE")
-            self.deltachain("deltachain" if night else None, "delta")
-            self.dlt(f"dlt {' '.join(way)}" if night else None, *way)
+        nights = itertools.count()
+
+        def lap(changed: str, name: str | None, way: Way) -> None:
+            sql(NIGHT.format(rows=CHANGED[changed].format(rows=rows, night=next(nights))))
+            sql("VACUUM")
+            self.deltachain(name and "deltachain", "delta")
+            self.dlt(name, *way)
             compare(totals_of("orders"), totals_of("mirror"), totals_of("dlt.orders"))
 
-    def report(self, job: str) -> None:
-        medians = {name: statistics.median(run[0] for run in runs) for name, runs in self.figures.items()}
-        print(job)
-        for name, runs in self.figures.items():
-            seconds, ratio = [run[0] for run in runs], medians[name] / medians["deltachain"]
-            spread = f"({min(seconds):.2f} to {max(seconds):.2f})"
-            peak = max(run[1] for run in runs)
-            print(f"  {name:38} {medians[name]:6.2f} s {spread:17} {peak:5} MiB {ratio:5.1f}x", flush=True)
-        self.figures.clear()
+        sql("ANALYZE")
+        # The first night makes dlt's staging tables.
+        lap("recent", None, ways[0])
+        for changed in CHANGED:
+            self.race(f"delta, {changed} keys", ways, times, partial(lap, changed))
 
 
 def compare(source: Totals, ours: Totals, theirs: Totals) -> None:
@@ -193,7 +220,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--times", type=int, default=3, help="runs of each of dlt's back ends")
+    parser.add_argument("--times", type=int, default=5, help="runs of dlt's quickest way")
     parser.add_argument("--jobs", nargs="+", choices=["first", "delta"], default=["first", "delta"])
     parser.add_argument("--under", default="", help="a command to start each timed run with, such as taskset")
     arguments = parser.parse_args()
@@ -203,9 +230,10 @@ def main() -> None:
     sql("VACUUM (FREEZE, ANALYZE)")
     with tempfile.TemporaryDirectory() as home:
         bench = Bench(str(Path(arguments.binary).resolve()), Path(home), shlex.split(arguments.under))
-        for job in arguments.jobs:
-            getattr(bench, job)(arguments.times)
-            bench.report(job)
+        if "first" in arguments.jobs:
+            bench.first(arguments.times)
+        if "delta" in arguments.jobs:
+            bench.delta(arguments.times, arguments.rows)
 
 
 if __name__ == "__main__":
