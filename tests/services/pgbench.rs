@@ -2,7 +2,7 @@
 
 use std::{
     process::{Child, Stdio},
-    time::Instant,
+    time::Duration,
 };
 
 use rand::{Rng, SeedableRng, rngs::StdRng};
@@ -79,18 +79,20 @@ fn a_store_and_its_mirror_end_equal_to_the_source() {
         Writers(pgbench.arg(project.write("writer.sql", WRITER).path("writer.sql")).spawn().unwrap());
     eventually("pgbench writes", || database.sql("SELECT count(*) > 0 FROM payments") == ["t"]);
 
-    // The length of a run only spreads the kills over it; nothing is asserted about it.
-    let (calm, start) = (database.project(&PROJECT.replace("table: mirror", "table: other")), Instant::now());
+    let calm = database.project(&PROJECT.replace("table: mirror", "table: other"));
     calm.run("nightly");
-    let length = start.elapsed();
+    // It follows the length of a run, to spread the kills over one. Nothing is asserted about it.
+    let mut span = Duration::from_secs(1);
     let (mut random, mut kills) = (StdRng::seed_from_u64(7), 0);
     while kills < wanted {
         let mut run = project.command(&["run", "nightly"]).stdout(Stdio::null()).spawn().unwrap();
-        std::thread::sleep(length.mul_f64(random.random_range(0.0..1.2)));
+        std::thread::sleep(span.mul_f64(random.random()));
         run.kill().unwrap();
         let ended = run.wait_with_output().unwrap();
         assert!(matches!(ended.status.code(), None | Some(0)), "{}", String::from_utf8_lossy(&ended.stderr));
-        kills += usize::from(ended.status.code().is_none());
+        let was_killed = ended.status.code().is_none();
+        kills += usize::from(was_killed);
+        span = span.mul_f64(if was_killed { 1.1 } else { 0.6 });
     }
     assert_eq!(writers.0.try_wait().unwrap(), None, "pgbench has failed");
     drop(writers);
