@@ -93,13 +93,16 @@ impl<'a> Planner<'a> {
 
     pub fn run(&self, text: &Text) -> Result<Rows> {
         let (state, plan) = self.plan(text, &|reference| self.table(reference))?;
-        let _threads = sql::runtime().enter();
+        let threads = sql::runtime().enter();
         let physical = futures::executor::block_on(state.create_physical_plan(&plan))?;
+        // Sources need their caller's runtime, which can do I/O.
+        drop(threads);
         let readings = std::mem::take(&mut *self.readings.lock());
         readings
             .iter()
             .filter(|_| self.snapshot.is_some())
             .try_for_each(|reading| reading.fetch(self.context))?;
+        let _threads = sql::runtime().enter();
         let schema = self.spelled(&physical.schema());
         Ok(Rows { schema, stream: execute_stream(physical, state.task_ctx())?, pin: None })
     }
