@@ -14,7 +14,7 @@ use engine::{
 };
 use twox_hash::XxHash3_128;
 
-use super::ProposedColumn;
+use super::proposal::ProposedColumn;
 
 const SAMPLE_CELLS: usize = 2_000_000;
 /// A key is looked for among the first so many columns that could be part of one.

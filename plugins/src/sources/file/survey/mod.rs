@@ -5,6 +5,7 @@
 
 mod heading;
 mod key;
+mod proposal;
 mod sink;
 mod types;
 
@@ -13,6 +14,7 @@ use std::path::Path;
 use engine::{Error, FieldType, Result, Template, convert::Spelling, definition::FieldDef};
 use heading::Heading;
 use parking_lot::Mutex;
+pub use proposal::{Proposal, ProposedColumn};
 use sink::Sink;
 use types::{Context, Guess};
 
@@ -27,29 +29,6 @@ use super::{
     xlsx,
 };
 use crate::sources::{SourceDef, rows::Pass, shape::Shape};
-
-/// A source that reads every row of a file, or of one sheet of it.
-pub struct Proposal {
-    /// Only where the workbook has several.
-    pub sheet: Option<String>,
-    pub has_header: bool,
-    /// The numbers of the columns that have values and no heading, and so cannot be read.
-    pub unnamed: Vec<usize>,
-    /// The mark that later files should be read with, where they might not show it.
-    pub decimal: Option<char>,
-    pub columns: Vec<ProposedColumn>,
-    /// Indices into `columns`, whose values no two rows share. Empty if none were found.
-    pub key: Vec<usize>,
-    pub rows: u64,
-}
-
-pub struct ProposedColumn {
-    /// Its heading or, without a header, its number.
-    pub name: String,
-    pub field_type: FieldType,
-    /// Why it has this type, where one might expect another.
-    pub remark: Option<String>,
-}
 
 /// What the start of a file says of one table in it.
 struct Table {

@@ -9,7 +9,7 @@ use engine::{
     convert::{Cell, Column, Spelling, Spellings, quoted},
 };
 
-use super::{ProposedColumn, key::sounds_like_a_code};
+use super::{key::sounds_like_a_code, proposal::ProposedColumn};
 
 const MAX_PRECISION: u8 = 38;
 /// Numbers are tried with this many decimals.
