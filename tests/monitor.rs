@@ -245,6 +245,8 @@ fn the_flow_ends_in_destinations() {
     let monitor = Monitor::of(project.deliver("1.csv", "k,n\na,1\n").run("c"));
     assert_has(&monitor.text("/flow"), &["report destination 1", "sent ○ full totals report"]);
     assert_has(&monitor.page("/objects/report"), &["/runs/1?step=dtp_sent"]);
+    // Six steps in a line, although the one that closes `update` follows all four before it.
+    assert_eq!(monitor.page("/runs/1").matches("class=\"arrow").count(), 5);
     assert_has(&monitor.text("/dtps/sent"), &["To report"]);
 }
 

@@ -1,6 +1,6 @@
 //! The steps of a chain or a run, as a graph and as a timeline.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use chains::{StepRecord, StepStatus};
 use chrono::Utc;
@@ -8,7 +8,7 @@ use maud::{Markup, html};
 
 use crate::{
     commands::{
-        graph::{Graph, Vertex},
+        graph::{Edge, Graph, Vertex},
         show::Shown,
     },
     monitor::{
@@ -50,7 +50,7 @@ pub fn diagram(graph: &Graph, records: &[StepRecord], current: Option<&StepRecor
         }
     };
     let edges =
-        graph.steps.iter().enumerate().flat_map(|(to, step)| step.after.iter().map(move |edge| (to, edge)));
+        graph.steps.iter().enumerate().flat_map(|(to, step)| drawn(graph, step).map(move |edge| (to, edge)));
     let arrows: Vec<_> = edges
         .map(|(to, edge)| {
             let label = edge.on.as_ref().map(|on| format!("{}.{on}", edge.step));
@@ -63,6 +63,14 @@ pub fn diagram(graph: &Graph, records: &[StepRecord], current: Option<&StepRecor
         &arrows,
         Direction::Fitting,
     )
+}
+
+/// A step's links without those that its others imply. An `update` step has one from each of its members.
+fn drawn<'a>(graph: &'a Graph, step: &'a Vertex) -> impl Iterator<Item = &'a Edge> {
+    let needed = |step: &'a Vertex| step.after.iter().filter(|edge| step.join.is_none() && edge.on.is_none());
+    let implied: HashSet<_> =
+        needed(step).flat_map(|edge| needed(&graph.steps[edge.index])).map(|edge| edge.index).collect();
+    step.after.iter().filter(move |edge| edge.on.is_some() || !implied.contains(&edge.index))
 }
 
 /// All steps at a glance, where the graph may not show them all at once.
