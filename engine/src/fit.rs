@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::{
     array::{ArrayRef, AsArray},
     compute::{CastOptions, cast_with_options},
-    datatypes::{DataType, Decimal128Type, Decimal256Type, Float64Type},
+    datatypes::{DataType, Decimal64Type, Decimal128Type, Decimal256Type, Float64Type},
     error::ArrowError,
     util::display::FormatOptions,
 };
@@ -45,6 +45,10 @@ pub fn fit(column: &ArrayRef, field_type: FieldType) -> Result<ArrayRef> {
 pub fn widen(column: &ArrayRef, field_type: FieldType) -> Result<ArrayRef> {
     match (column.data_type(), field_type.arrow()) {
         (own, wanted) if *own == wanted => Ok(Arc::clone(column)),
+        (&DataType::Decimal64(digits, scale), _) => {
+            let wide = column.as_primitive::<Decimal64Type>().unary::<_, Decimal128Type>(i128::from);
+            widen(&(Arc::new(wide.with_data_type(DataType::Decimal128(digits, scale))) as _), field_type)
+        }
         (&DataType::Decimal128(digits, scale), wanted @ DataType::Decimal128(more, same))
             if more >= digits && same == scale =>
         {

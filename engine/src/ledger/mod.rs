@@ -52,9 +52,9 @@ pub struct Head {
     /// Whether a source has forgotten its files, and has loaded none since.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_reset: bool,
-    /// How many changes in a row have left the active data in no order.
+    /// How many keys have been read only because the active data is in no order.
     #[serde(default)]
-    pub tangled_for: usize,
+    pub read_in_vain: u64,
     /// A destination's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outbox: Option<Outbox>,

@@ -1,7 +1,7 @@
 //! Finds the rows of a range that take part, by their keys alone.
 
 use datafusion::arrow::{
-    array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array},
+    array::{BooleanArray, RecordBatch, UInt32Array},
     buffer::BooleanBuffer,
     compute::{concat_batches, filter_record_batch, take_record_batch},
 };
@@ -19,6 +19,8 @@ use crate::{
     table::{batch, schema},
 };
 
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
 /// The rows of one input that take part in a range.
 pub struct Slice {
     pub input: usize,
@@ -29,6 +31,8 @@ pub struct Slice {
     pub hashes: Vec<u64>,
     /// How many rows the input has in the range, whether they take part or not.
     pub in_range: usize,
+    /// Whether it leads, and its keys are known to ascend.
+    ascends: bool,
 }
 
 pub fn filter(rows: &RecordBatch, mask: &BooleanBuffer) -> Result<RecordBatch> {
@@ -86,10 +90,12 @@ impl Job<'_> {
     fn lead(&self, index: usize, range: &KeyRange) -> Result<Slice> {
         self.writer.proceed()?;
         let input = &self.inputs[index];
+        let mut ascends = false;
         let (rows, positions) = if let Some(scattered) = &input.scattered {
             scattered.read(range, &self.form)?
         } else {
             let keys = input.keys.take(&input.segment, &self.form)?;
+            ascends = keys.ascend;
             let ends = range.ends(input, self.form.key(), keys.columns())?;
             match keys.ascend.then(|| ends.span()).ok_or_else(|| ends.mask()) {
                 Ok(span) => (keys.rows.slice(span.start, span.len()), keys.positions[span].to_vec()),
@@ -100,7 +106,7 @@ impl Job<'_> {
             }
         };
         let hashes = self.hashes(&rows)?;
-        Ok(Slice { input: index, in_range: positions.len(), positions, rows, hashes })
+        Ok(Slice { input: index, in_range: positions.len(), positions, rows, hashes, ascends })
     }
 
     /// The rows of another input that may have one of the `wanted` keys.
@@ -112,7 +118,7 @@ impl Job<'_> {
             let found = wanted.passes(&self.hashes(&rows)?);
             let (rows, in_range) = (shed(&filter(&rows, &found)?)?, positions.len());
             let (positions, hashes) = (positions_where(&positions, &found), self.hashes(&rows)?);
-            return Ok(Slice { input: index, positions, rows, hashes, in_range });
+            return Ok(Slice { input: index, positions, rows, hashes, in_range, ascends: false });
         }
         // Passing over dead rows costs more than reading them, so they are left out of what is found.
         let (head, segment) = (self.form.head(), &input.segment);
@@ -131,29 +137,40 @@ impl Job<'_> {
         }
         let rows = concat_batches(&schema(&head), &pieces)?;
         let in_range = in_range.min(segment.len() as usize);
-        Ok(Slice { input: index, positions, hashes: self.hashes(&rows)?, rows, in_range })
+        Ok(Slice { input: index, positions, hashes: self.hashes(&rows)?, rows, in_range, ascends: false })
     }
 
     fn hashes(&self, rows: &RecordBatch) -> Result<Vec<u64>> {
         hashes(&rows.columns()[..self.form.keys], rows.num_rows())
     }
 
-    /// The columns of `form` for the rows of a slice that `needed` marks.
+    /// The columns of `form` for the rows of a slice that `needed` marks. With `streams`, many rows
+    /// in key order come in batches, each read when it is asked for; else they are one batch.
     pub(super) fn fetch(
         &self,
         slice: &Slice,
         needed: &BooleanBuffer,
         form: &Form<'_>,
-    ) -> Result<RecordBatch> {
+        streams: bool,
+    ) -> Result<Batches> {
         self.writer.proceed()?;
         let (input, held) = (&self.inputs[slice.input], filter(&slice.rows, needed)?);
         if input.scattered.is_some() {
-            return Ok(held);
+            return Ok(Box::new([Ok(held)].into_iter()));
         }
-        let positions = bitmap(positions_where(&slice.positions, needed));
-        let fetched = input.segment.with_rows(positions).read_all(&form.columns[form.keys..form.mode()])?;
-        let (keys, mode) = held.columns().split_at(form.keys);
-        let columns: Vec<ArrayRef> = [keys, fetched.columns(), mode].concat();
-        batch(&schema(&form.columns), columns, held.num_rows())
+        let segment = input.segment.with_rows(bitmap(positions_where(&slice.positions, needed)));
+        let (values, batch_rows) = (&form.columns[form.keys..form.mode()], self.writer.grain().fraction(32));
+        let (keys, schema, mut done) = (form.keys, schema(&form.columns), 0);
+        let complete = move |values: Result<RecordBatch>| {
+            let values = values?;
+            let own = held.slice(done, values.num_rows());
+            done += values.num_rows();
+            let (keys, mode) = own.columns().split_at(keys);
+            batch(&schema, [keys, values.columns(), mode].concat(), values.num_rows())
+        };
+        Ok(match streams && slice.ascends && input.segment.is_most_of_file() {
+            true => Box::new(segment.read(values, batch_rows)?.map(complete)),
+            false => Box::new([segment.read_all(values)].into_iter().map(complete)),
+        })
     }
 }

@@ -16,7 +16,7 @@ mod unit;
 
 use itertools::Itertools;
 use keys::SharedKeys;
-pub use ranges::Bounds;
+pub use ranges::{Bounds, sample_keys};
 use roaring::RoaringBitmap;
 use scatter::Scattered;
 

@@ -6,6 +6,7 @@ use datafusion::arrow::{
     array::{ArrayRef, RecordBatch, UInt32Array},
     compute::take_record_batch,
 };
+use indexmap::IndexMap;
 use itertools::Itertools;
 use roaring::RoaringBitmap;
 
@@ -249,12 +250,17 @@ pub(super) fn combine(inputs: &[Input], outcomes: impl Iterator<Item = Outcome>)
         inputs[input].segment.with_rows(rows).with_mode(RecordMode::from_code(mode))
     });
     let images = referred.chain(images).filter(|image| !image.is_empty());
-    let kept = inputs.iter().zip(active_rows).filter(|(_, rows)| !rows.is_empty());
+    // Rows that come back join those of their file that never left.
+    let mut active = IndexMap::<&str, Vec<Segment>>::new();
+    for (input, rows) in inputs.iter().zip(active_rows).filter(|(_, rows)| !rows.is_empty()) {
+        let of_file = active.entry(&input.segment.file.name).or_default();
+        match of_file.iter_mut().find(|other| other.is_akin(&input.segment)) {
+            Some(akin) => akin.rows |= rows,
+            None => of_file.push(input.segment.with_rows(rows).with_mode(RecordMode::After)),
+        }
+    }
     Reconciled {
-        active: kept
-            .map(|(input, rows)| input.segment.with_rows(rows).with_mode(RecordMode::After))
-            .chain(written)
-            .collect(),
+        active: active.into_values().flatten().chain(written).collect(),
         images: images
             .sorted_by_key(|image| IMAGE_ORDER.iter().position(|mode| image.mode() == Some(*mode)))
             .collect(),

@@ -6,7 +6,14 @@ use datafusion::arrow::{array::ArrayRef, buffer::BooleanBuffer};
 use itertools::Itertools;
 
 use super::{Input, Job};
-use crate::{error::Result, fold::RowOrder, parallel, storage::Segment, table::Column, value::Value};
+use crate::{
+    error::Result,
+    fold::RowOrder,
+    parallel,
+    storage::{Grain, Segment, positions},
+    table::Column,
+    value::Value,
+};
 
 /// This many keys of a full file are looked at to find ranges for keys in no order.
 const SAMPLES: usize = 512;
@@ -26,13 +33,13 @@ impl Bounds {
     }
 
     /// `None` stands for no bounds at all, here and in [`Self::overlap`].
-    pub(super) fn around<'a>(all: impl Iterator<Item = Option<&'a Self>>) -> Option<Self> {
+    pub fn around<'a>(all: impl Iterator<Item = Option<&'a Self>>) -> Option<Self> {
         let all: Vec<&Self> = all.collect::<Option<_>>()?;
         let lowest = all.iter().map(|bounds| &bounds.lowest).min()?.clone();
         Some(Self { lowest, highest: all.iter().map(|bounds| &bounds.highest).max()?.clone() })
     }
 
-    pub(super) fn overlap(one: Option<&Self>, other: Option<&Self>) -> bool {
+    pub fn overlap(one: Option<&Self>, other: Option<&Self>) -> bool {
         one.zip(other).is_none_or(|(one, other)| one.lowest <= other.highest && other.lowest <= one.highest)
     }
 }
@@ -113,6 +120,13 @@ pub fn key_at(keys: &[ArrayRef], row: usize) -> Result<Key> {
     keys.iter().map(|column| Value::at(column, row)).collect()
 }
 
+/// Some keys from all over a segment.
+pub fn sample_keys(segment: &Segment, key: &[Column], grain: Grain) -> Result<Vec<Key>> {
+    let rows = positions(&segment.rows).into_iter().step_by(grain.fraction(SAMPLES)).collect();
+    let keys = segment.with_rows(rows).read_all(key)?;
+    (0..keys.num_rows()).map(|row| key_at(keys.columns(), row)).collect()
+}
+
 impl Job<'_> {
     pub(super) fn ranges(&self) -> Result<Vec<KeyRange>> {
         let leaders =
@@ -140,14 +154,9 @@ impl Job<'_> {
         }
 
         let sample = |input: &&Input| {
-            let keys = input
-                .segment
-                .with_rows(input.segment.rows.iter().step_by(self.writer.grain().fraction(SAMPLES)).collect())
-                .read_all(self.form.key())?;
-            let weight = input.segment.len() / keys.num_rows().max(1) as u64;
-            (0..keys.num_rows())
-                .map(|row| Ok((key_at(keys.columns(), row)?, weight)))
-                .collect::<Result<Vec<_>>>()
+            let keys = sample_keys(&input.segment, self.form.key(), self.writer.grain())?;
+            let weight = input.segment.len() / keys.len().max(1) as u64;
+            Ok(keys.into_iter().map(|key| (key, weight)).collect_vec())
         };
         Ok(cut(parallel::map(&leaders, true, sample)?.concat(), size))
     }

@@ -6,12 +6,12 @@ use itertools::Itertools;
 use super::{
     Input, Job, Role, Scope,
     outcome::{Homes, Outcome},
-    unit::Unit,
+    unit::{Fetched, Unit},
 };
 use crate::{
     error::Result,
     field::FieldType,
-    fold::{Form, Style},
+    fold::{Fold, Form, Style},
 };
 
 /// So many columns are looked at.
@@ -45,21 +45,27 @@ impl Unit<'_> {
     /// Takes the keys that it settles out of those that are open.
     pub(super) fn skim(&mut self) -> Result<Outcome> {
         let job = self.job;
+        let may_refer = |input: &Input| {
+            input.leads || job.form.table.has_light_readers || job.writer.grain().is_small(&input.segment)
+        };
         let allows = |input: &Input| match input.role {
             _ if input.scattered.is_some() => false,
-            Role::Active => job.form.table.has_light_readers || job.writer.grain().is_small(&input.segment),
-            _ => job.overwrites_in_place(input),
+            Role::Withdrawn => true,
+            Role::Active => may_refer(input),
+            Role::Step(_) => may_refer(input) && job.overwrites_in_place(input),
         };
-        let appends = matches!(job.scope, Scope::Append) && job.last_delete.is_none();
-        if !appends || !self.slices.iter().all(|slice| allows(&job.inputs[slice.input])) {
+        let is_delta = matches!(job.scope, Scope::Append | Scope::Keys(_)) && job.last_delete.is_none();
+        if !is_delta || !self.slices.iter().all(|slice| allows(&job.inputs[slice.input])) {
             return Ok(Outcome::default());
         }
 
         let form = job.telling_form();
-        let fetched = self.join(&form, self.fetch(&form)?)?;
+        let fetched = self.join(&form, self.fetch(&form, false)?)?;
         let fold = self.fold(&form, &fetched)?;
         let mut verdicts = self.compare(&form, &fetched, &fold)?;
-        let mut settled = (0..fetched.keys.len()).map(|group| !fold.has_row(group)).collect_vec();
+        let mut settled = (0..fetched.keys.len())
+            .map(|group| !fold.has_row(group) || self.keeps_its_row(&fetched, &fold, group))
+            .collect_vec();
         for arrival in &verdicts.arrivals {
             settled[arrival.group as usize] = arrival.image.is_some() && arrival.spot.is_some();
         }
@@ -70,5 +76,13 @@ impl Unit<'_> {
         verdicts.retain(|group| settled[group as usize]);
         fetched.keys.iter().zip(settled).for_each(|(&key, settled)| self.open[key as usize] = !settled);
         job.carry_out(&self.slices, verdicts, Homes::WhereTheyAre)
+    }
+
+    /// Whether a key's result is the very row that is active.
+    fn keeps_its_row(&self, fetched: &Fetched, fold: &Fold<'_>, group: usize) -> bool {
+        let Some(result) = fold.verbatim(group) else { return false };
+        let [old, new] = [fetched.first_row[group] as usize, result].map(|row| fetched.spots[row]);
+        let [active, other] = [old, new].map(|spot| &self.job.inputs[self.slices[spot.slice as usize].input]);
+        active.role == Role::Active && old.position == new.position && active.segment.is_akin(&other.segment)
     }
 }

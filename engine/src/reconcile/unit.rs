@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::{
     Job, Role, Scope, Step,
-    gather::{Slice, filter},
+    gather::{Batches, Slice},
     outcome::{Arrival, Homes, Outcome, Spot, Verdicts},
     ranges::KeyRange,
 };
@@ -20,7 +20,7 @@ use crate::{
     error::Result,
     fold::{self, ColumnOrder, Fold, Form, Groups, Rules, Stage},
     mode::RecordMode,
-    storage::{positions_where, shed},
+    storage::positions_where,
     table::schema,
 };
 
@@ -29,9 +29,9 @@ const NONE: u32 = u32::MAX;
 /// The rows whose values are needed, fetched and put end to end.
 pub struct Fetched {
     rows: RecordBatch,
-    spots: Vec<Spot>,
+    pub spots: Vec<Spot>,
     group_of_row: Vec<u32>,
-    first_row: Vec<u32>,
+    pub first_row: Vec<u32>,
     /// The unit's number for the key of each group.
     pub keys: Vec<u32>,
     /// Where each slice's rows end.
@@ -42,19 +42,10 @@ pub struct Fetched {
 pub struct Piece {
     slice: u32,
     pub input: usize,
-    pub rows: RecordBatch,
-    positions: Vec<u32>,
+    pub batches: Batches,
+    pub positions: Vec<u32>,
     /// The key of each row, by number.
     pub groups: Vec<u32>,
-}
-
-impl Piece {
-    pub fn retain(&mut self, mask: &BooleanBuffer) -> Result<()> {
-        self.rows = shed(&filter(&self.rows, mask)?)?;
-        (self.positions, self.groups) =
-            (positions_where(&self.positions, mask), positions_where(&self.groups, mask));
-        Ok(())
-    }
 }
 
 /// The rows of a range, with their keys numbered.
@@ -75,8 +66,7 @@ impl Job<'_> {
         }
         let mut unit = Unit::new(self, slices)?;
         let skimmed = unit.skim()?;
-        let mut pieces = unit.fetch(&self.form)?;
-        self.drop_unchanged(&mut pieces, unit.open.len())?;
+        let pieces = unit.fetch_changed()?;
         let fetched = unit.join(&self.form, pieces)?;
         let fold = unit.fold(&self.form, &fetched)?;
         let verdicts = unit.compare(&self.form, &fetched, &fold)?;
@@ -103,14 +93,15 @@ impl<'a> Unit<'a> {
     }
 
     /// The rows that have an open key, but for withdrawn ones.
-    pub fn fetch(&self, form: &Form<'_>) -> Result<Vec<Piece>> {
+    pub fn fetch(&self, form: &Form<'_>, streams: bool) -> Result<Vec<Piece>> {
         let fetch = |(index, (slice, keys)): (usize, (&Slice, &[u32]))| {
             let needed = BooleanBuffer::collect_bool(keys.len(), |row| self.open[keys[row] as usize]);
             let (positions, groups) =
                 (positions_where(&slice.positions, &needed), positions_where(keys, &needed));
             let is_needed = !positions.is_empty() && self.job.inputs[slice.input].role != Role::Withdrawn;
-            let piece = |rows| Piece { slice: index as u32, input: slice.input, rows, positions, groups };
-            is_needed.then(|| self.job.fetch(slice, &needed, form).map(piece))
+            let piece =
+                |batches| Piece { slice: index as u32, input: slice.input, batches, positions, groups };
+            is_needed.then(|| self.job.fetch(slice, &needed, form, streams).map(piece))
         };
         by_slice(&self.slices, &self.key_of_row)
             .collect_vec()
@@ -125,11 +116,12 @@ impl<'a> Unit<'a> {
         // Column by column, so that each is let go before the next is copied.
         let none = RecordBatch::new_empty(schema(&form.columns));
         let mut columns = vec![Vec::new(); none.num_columns()];
-        for rows in pieces.iter_mut().map(|piece| std::mem::replace(&mut piece.rows, none.clone())) {
+        for rows in pieces.iter_mut().flat_map(|piece| &mut piece.batches) {
+            let rows = rows?;
             columns.iter_mut().zip(rows.columns()).for_each(|(column, values)| column.push(values.clone()));
         }
         let join = |parts: Vec<ArrayRef>| concat(&parts.iter().map(AsRef::as_ref).collect_vec());
-        let rows = match pieces.is_empty() {
+        let rows = match columns[0].is_empty() {
             true => none,
             false => RecordBatch::try_new(
                 none.schema(),

@@ -48,6 +48,8 @@ use crate::{
 const LONGEST_BOUND: usize = 256;
 /// Parquet stores a decimal of up to so many digits as an integer, which is several times quicker.
 const NARROW_DIGITS: u8 = 18;
+/// A column's writer takes a megabyte, so shorter columns wait, and are encoded one after another.
+const STREAMED_ROWS: usize = 32 * 1024;
 
 pub struct Encoded {
     pub bytes: Vec<u8>,
@@ -219,7 +221,7 @@ impl Lane {
         self.waiting.push(Arc::clone(values));
         // These may turn out to be constant, or to fit a narrower type.
         let waits_to_end = Hidden::of(&self.column.id).is_some() || self.narrowed().is_some();
-        if self.rows >= SAMPLE_ROWS && !waits_to_end {
+        if self.rows >= STREAMED_ROWS && !waits_to_end {
             self.encode(self.column.field_type()).map_err(failed)?;
         }
         Ok(())

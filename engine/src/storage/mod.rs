@@ -1,5 +1,6 @@
 //! Rows on disk: immutable Parquet files, and the segments that pick rows from them.
 
+mod decode;
 mod encode;
 mod file;
 mod folder;

@@ -76,6 +76,13 @@ impl Segment {
         self.with_rows(bitmap(positions_where(&positions(&self.rows), mask)))
     }
 
+    /// Whether a row of its file is the same row in both, whatever its mode.
+    pub fn is_akin(&self, other: &Self) -> bool {
+        let is_value = |(id, _): &(&ColumnId, &Slot)| Hidden::of(id) != Some(Hidden::Mode);
+        self.file.name == other.file.name
+            && self.layout.iter().filter(is_value).eq(other.layout.iter().filter(is_value))
+    }
+
     /// With all rows of its file, live or not.
     pub fn whole(&self) -> Self {
         let mut rows = RoaringBitmap::new();

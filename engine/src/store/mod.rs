@@ -40,7 +40,13 @@ pub fn catch_up(draft: &Draft<'_>, store: &mut Object) -> Result<Option<Changes>
     }
     let before = store.head.active;
     let active = compact(&store.table, reconciled.active, Urgency::Amortised, &draft.writer)?;
-    let active = tangle::untangle(&store.table, active, &mut store.ledger.head.tangled_for, &draft.writer)?;
+    let active = tangle::untangle(
+        &store.table,
+        active,
+        &reconciled.images,
+        &mut store.ledger.head.read_in_vain,
+        &draft.writer,
+    )?;
     store.head.active = draft.set(active);
     if store.table.logs() && changes != Changes::default() {
         let entry = LogEntry { images: draft.set(reconciled.images), before, after: store.head.active };

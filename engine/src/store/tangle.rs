@@ -5,27 +5,50 @@ use itertools::Itertools;
 use super::compact::rewrite;
 use crate::{
     error::Result,
-    reconcile::Bounds,
-    storage::{Heat, Segment, Writer},
-    table::Table,
+    mode::RecordMode,
+    reconcile::{Bounds, sample_keys},
+    storage::{Heat, Segment, Writer, count},
+    table::{Column, Table},
 };
 
-/// Large segments are tangled if more than so many of them could hold one key.
+/// Segments are tangled if more than so many of them could hold one key.
 const MOST_OVERLAPPING: usize = 16;
 /// Sorting costs about as much as reading all keys so many times.
 const PATIENCE: usize = 32;
+/// So many segments are sampled to see how a store's keys are spread.
+const SAMPLED: usize = 3;
 
-/// `tangled_for` counts the changes to the store that have left it tangled.
+/// `images` are those of the latest change. `read_in_vain` counts the keys that changes have read,
+/// and would not have in a sorted store.
 pub fn untangle(
     table: &Table,
-    active: Vec<Segment>,
-    tangled_for: &mut usize,
+    mut active: Vec<Segment>,
+    images: &[Segment],
+    read_in_vain: &mut u64,
     writer: &Writer<'_>,
 ) -> Result<Vec<Segment>> {
-    let key = table.key_columns();
-    let large = |segment: &Segment| !segment.file.cold && !writer.grain().is_small(segment);
-    let bounded = active.iter().enumerate().filter(|(_, segment)| large(segment));
-    let bounded = bounded
+    let is_tangled = tangled(table, &active, writer);
+    let tangled = active.iter().zip(&is_tangled).filter(|(_, is)| **is).map(|(segment, _)| segment.clone());
+    let tangled = tangled.collect_vec();
+    if tangled.is_empty() {
+        *read_in_vain = 0;
+        return Ok(active);
+    }
+    *read_in_vain += waste(&table.key_columns(), &tangled, images, writer)?;
+    if *read_in_vain >= count(&tangled) * writer.grain().at_most(PATIENCE) as u64 {
+        *read_in_vain = 0;
+        let mut is_tangled = is_tangled.into_iter();
+        active.retain(|_| is_tangled.next() == Some(false));
+        active.extend(rewrite(table, tangled, Heat::Hot, writer)?);
+    }
+    Ok(active)
+}
+
+fn tangled(table: &Table, active: &[Segment], writer: &Writer<'_>) -> Vec<bool> {
+    let (key, grain) = (table.key_columns(), writer.grain());
+    let large =
+        active.iter().enumerate().filter(|(_, segment)| !segment.file.cold && !grain.is_small(segment));
+    let bounded = large
         .filter_map(|(index, segment)| Some((segment.partition(table), index, Bounds::of(segment, &key)?)));
     let mut tangled = vec![false; active.len()];
     for (_, partition) in
@@ -33,24 +56,34 @@ pub fn untangle(
     {
         let (segments, bounds): (Vec<_>, Vec<_>) =
             partition.map(|(_, index, bounds)| (index, bounds)).unzip();
-        if deepest_overlap(&bounds) > writer.grain().at_most(MOST_OVERLAPPING) {
+        if deepest_overlap(&bounds) > grain.at_most(MOST_OVERLAPPING) {
             segments.into_iter().for_each(|index| tangled[index] = true);
         }
     }
-    *tangled_for = if tangled.contains(&true) { *tangled_for + 1 } else { 0 };
-    if *tangled_for < writer.grain().at_most(PATIENCE) {
-        return Ok(active);
-    }
-    *tangled_for = 0;
-    let mut tangled = tangled.into_iter();
-    let (tangled, mut kept): (Vec<_>, Vec<_>) =
-        active.into_iter().partition(|_| tangled.next() == Some(true));
-    kept.extend(rewrite(table, tangled, Heat::Hot, writer)?);
-    Ok(kept)
+    tangled
 }
 
 fn deepest_overlap(bounds: &[Bounds]) -> usize {
     let ends = bounds.iter().map(|bounds| &bounds.highest).sorted().collect_vec();
     let starts = bounds.iter().map(|bounds| &bounds.lowest).sorted().enumerate();
     starts.map(|(before, start)| before + 1 - ends.partition_point(|end| *end < start)).max().unwrap_or(0)
+}
+
+/// About how many keys a change has read that a sorted store would have spared it. That is none if
+/// it has many keys from all over.
+fn waste(key: &[Column], tangled: &[Segment], images: &[Segment], writer: &Writer<'_>) -> Result<u64> {
+    let new = images.iter().filter(|image| !image.mode().is_some_and(RecordMode::retracts)).collect_vec();
+    let bounds = new.iter().map(|image| Bounds::of(image, key)).collect_vec();
+    let Some(span) = Bounds::around(bounds.iter().map(Option::as_ref)) else { return Ok(0) };
+    let was_read = |segment: &&Segment| Bounds::overlap(Some(&span), Bounds::of(segment, key).as_ref());
+    let read: u64 = tangled.iter().filter(was_read).map(Segment::len).sum();
+
+    let sampled = tangled.iter().step_by(tangled.len().div_ceil(SAMPLED));
+    let sample: Vec<_> =
+        sampled.map(|segment| sample_keys(segment, key, writer.grain())).flatten_ok().try_collect()?;
+    let in_span = sample.iter().filter(|key| (&span.lowest..=&span.highest).contains(key)).count();
+    let keys: u64 = new.iter().map(|image| image.len()).sum();
+    let needed =
+        (count(tangled) * in_span as u64 / sample.len() as u64).min(keys * writer.grain().file_rows as u64);
+    Ok(read.saturating_sub(needed))
 }
