@@ -14,8 +14,6 @@ from product import TOTALS, Project, Totals, nightly_project
 from pyarrow.dataset import Dataset
 from workload import Shape, connect, read_csv
 
-Connection = duckdb.DuckDBPyConnection
-
 
 def by_month(rows: str, sign: str = "1") -> str:
     return f"""SELECT date_trunc('month', day)::DATE AS month, plant,
@@ -34,7 +32,7 @@ class Peer:
     def read(self, file: Path) -> str:
         return read_csv(file, self.shape.fields, self.csv_options)
 
-    def last_per_key(self, db: Connection, file: Path) -> None:
+    def last_per_key(self, db: duckdb.DuckDBPyConnection, file: Path) -> None:
         db.sql(f"CREATE TEMP TABLE inbound AS FROM {self.read(file)}")
         db.sql(f"""CREATE TEMP TABLE s AS FROM inbound
             WHERE rowid IN (SELECT max(rowid) FROM inbound GROUP BY {self.key})""")
@@ -80,7 +78,7 @@ class DuckDb(Peer):
                 WHERE s.{key} IS NULL OR a.{key} IS NULL OR {self.differs}""")
             self.apply(db)
 
-    def apply(self, db: Connection) -> None:
+    def apply(self, db: duckdb.DuckDBPyConnection) -> None:
         db.begin()
         db.sql(f"""CREATE TEMP TABLE old AS
             SELECT a.rowid AS place, a.* FROM orders a SEMI JOIN s ON {self.same_key}""")
@@ -91,11 +89,11 @@ class DuckDb(Peer):
         self.log_changes(db)
         db.commit()
 
-    def log_changes(self, db: Connection) -> None:
+    def log_changes(self, db: duckdb.DuckDBPyConnection) -> None:
         db.sql("INSERT INTO log SELECT (SELECT coalesce(max(request), 0) + 1 FROM log), * FROM changes")
         self.add_to_mart(db, by_month("changes", "sign"))
 
-    def add_to_mart(self, db: Connection, sums: str) -> None:
+    def add_to_mart(self, db: duckdb.DuckDBPyConnection, sums: str) -> None:
         db.sql(f"""MERGE INTO monthly m USING ({sums}) c USING (month, plant)
             WHEN MATCHED THEN UPDATE SET quantity = m.quantity + c.quantity, amount = m.amount + c.amount
             WHEN NOT MATCHED THEN INSERT""")

@@ -134,6 +134,20 @@ impl Host {
         Ok(changed)
     }
 
+    /// The edits that the stored data does not allow, each with its way out.
+    pub fn warnings(&self) -> Vec<String> {
+        let refusals = self.engine(&Actor::Onlooker, |engine, context| {
+            engine.outlook(context, |outlook| outlook.refusals())
+        });
+        let warning = |refusal: engine::Error| {
+            format!(
+                "warning: {refusal}, so its steps will fail\n  help: {}",
+                refusal.help().unwrap_or_default()
+            )
+        };
+        refusals.into_iter().flatten().map(warning).collect()
+    }
+
     /// Calls the engine outside a run, where `${date}` is today. Only an onlooker needs no lock.
     pub fn engine<T>(
         &self,

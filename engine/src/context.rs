@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicBool;
 use datafusion::arrow::array::RecordBatch;
 
 use crate::{
-    destination::Destination, error::Result, ids::RunId, model::Model, source::Source, variables::Variables,
+    destination::Destination, error::Result, ids::RunId, model::Model, progress::Progress, source::Source,
+    variables::Variables,
 };
 
 #[derive(Clone, Copy)]
@@ -18,17 +19,6 @@ pub struct Context<'a> {
     pub cancel: &'a AtomicBool,
     /// Called from any thread, after each large piece of work.
     pub progress: &'a (dyn Fn(Progress) + Sync),
-}
-
-/// How a long operation gets on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Progress {
-    /// A stage begins that has about so many units of work, be they bytes, rows or ranges of keys.
-    Stage(u64),
-    Done {
-        units: u64,
-        rows: u64,
-    },
 }
 
 /// Who asks.

@@ -36,7 +36,8 @@ impl<'a> Deref for Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(snapshot: Snapshot<'a>, catalog: &'a Catalog, folder: &'a Folder) -> Self {
-        let writer = Writer::new(folder, snapshot.context);
+        let context = snapshot.context;
+        let writer = Writer::new(folder, context.cancel, context.progress, context.model.memory);
         Self { snapshot, catalog, folder, writer, fresh: Mutex::default(), fetched_from: Mutex::default() }
     }
 

@@ -21,7 +21,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use crate::{
-    context::{Context, Progress},
+    context::Context,
     draft::Draft,
     error::{Error, Result},
     field::FieldType,
@@ -30,6 +30,7 @@ use crate::{
     ledger::{Origin, Part, Position, Request, Rewind},
     memory::Memory,
     mode::{RecordMode, flip_signs},
+    progress::Progress,
     selection::Selection,
     source::{Condition, Delivery, Fault, Intake, STRETCH_ROWS, SourceRows, Stretch, StretchWriter, Wanted},
     storage::{Encoder, Heat, Segment, count, shed},

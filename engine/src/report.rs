@@ -67,6 +67,6 @@ impl AddAssign for Changes {
 }
 
 /// `1 row`, `2 rows`.
-pub(crate) fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,18 +1,19 @@
 //! What the engine asks of a source, and what it offers one during a load.
 
-use std::{collections::BTreeMap, ops::Bound, path::Path, sync::atomic::AtomicBool};
+use std::{collections::BTreeMap, path::Path, sync::atomic::AtomicBool};
 
 use chrono::{DateTime, Utc};
 use datafusion::arrow::array::{ArrayRef, UInt8Array};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    context::Progress,
     error::{Error, Result},
     ids::RequestId,
     memory::Memory,
+    progress::Progress,
     variables::Variables,
 };
+pub use crate::{selection::Condition, storage::STRETCH_ROWS, unavailable::UNAVAILABLE};
 
 /// Something that delivers rows into a PSA.
 pub trait Source: Send + Sync {
@@ -67,16 +68,6 @@ pub enum Wanted {
     Init { with_data: bool },
     /// What has come since this position, and the next one.
     Since(String),
-}
-
-/// What a load's filter lets through in one field.
-#[derive(Debug, Clone)]
-pub struct Condition {
-    /// Its place among the source's fields.
-    pub field: usize,
-    pub null: bool,
-    /// Rising, with the values in their plain spelling.
-    pub ranges: Vec<(Bound<String>, Bound<String>)>,
 }
 
 /// The engine's side of one load.
@@ -146,12 +137,6 @@ pub trait Intake: Send + Sync {
     /// Makes a request of finished stretches. Stretches that no delivery names are thrown away.
     fn deliver(&mut self, delivery: Delivery) -> Result<RequestId>;
 }
-
-/// The text that stands for a value which the source left out as unchanged, as Debezium does with
-/// long ones. In a keyed store, the field keeps its old value.
-pub const UNAVAILABLE: &str = "__debezium_unavailable_value";
-
-pub const STRETCH_ROWS: usize = 256 * 1024;
 
 pub trait StretchWriter: Send {
     /// Fails with [`Error::Cancelled`](crate::Error::Cancelled) once the step is cancelled.

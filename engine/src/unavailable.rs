@@ -5,7 +5,9 @@ use datafusion::arrow::{
     buffer::BooleanBuffer,
 };
 
-use crate::source::UNAVAILABLE;
+/// The text that stands for a value which the source left out as unchanged, as Debezium does with
+/// long ones. In a keyed store, the field keeps its old value.
+pub const UNAVAILABLE: &str = "__debezium_unavailable_value";
 
 /// Which of the values are [`UNAVAILABLE`], if any is.
 pub fn unavailable(values: &ArrayRef) -> Option<BooleanBuffer> {

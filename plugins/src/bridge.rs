@@ -1,7 +1,7 @@
 //! Translates between `chains` and `engine`, which do not know each other.
 
 use chains::{Piece, StepError, Value};
-use engine::{Literal, Report};
+use engine::{Literal, Report, counted};
 
 /// A run's variables, as the engine asks for them.
 pub struct RunVariables(pub chains::Variables);
@@ -44,11 +44,6 @@ pub(crate) fn step_error(error: engine::Error) -> StepError {
         engine::Error::Cancelled => StepError::stopped(),
         _ => StepError { message: error.to_string(), help: error.help().map(str::to_owned) },
     }
-}
-
-/// `1 row`, `2 rows`.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A report in one line. Where it has no figures, its last note says why.

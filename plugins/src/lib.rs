@@ -14,5 +14,6 @@ pub mod spreadsheet;
 pub mod steps;
 mod warehouse;
 
-pub use bridge::{RunVariables, chain_problem, counted, summary};
+pub use bridge::{RunVariables, chain_problem, summary};
+pub use engine::counted;
 pub use warehouse::{State, SystemTables, Warehouse};

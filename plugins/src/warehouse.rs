@@ -21,7 +21,7 @@ use crate::{
     bridge::{RunVariables, chain_problem, step_error, summary},
     connection::{ConnectionDef, Connections},
     destinations::DestinationDef,
-    sources::{Databases, SourceDef},
+    sources::{Databases, Post, SourceDef},
 };
 
 /// Supplies `sys.runs` and the like. Without `rows`, only the columns are wanted.
@@ -92,7 +92,12 @@ impl Host for Surroundings<'_> {
         context: Context<'a>,
     ) -> engine::Result<Box<dyn Destination + 'a>> {
         let missing = || engine::Problem::new(format!("there is no destination `{name}`"));
-        self.warehouse.destinations.get(name).ok_or_else(missing)?.open(name, self.warehouse, context)
+        self.warehouse.destinations.get(name).ok_or_else(missing)?.open(
+            name,
+            self.warehouse.root(),
+            &self.warehouse.connections,
+            context,
+        )
     }
 
     fn system_table(&self, name: &str) -> engine::Result<Option<RecordBatch>> {
@@ -101,6 +106,13 @@ impl Host for Surroundings<'_> {
 }
 
 impl Warehouse {
+    /// An empty post to a source with `push`.
+    pub fn post(&self, source: &str) -> engine::Result<Post> {
+        let name = self.model.source(source)?.name.clone();
+        let def = self.source(&name)?.clone();
+        Post::new(name, def, self.root())
+    }
+
     /// It is fit to run only if there is no problem. `definitions` gets its sources from `sources`.
     pub fn build(
         state: Arc<State>,

@@ -121,3 +121,13 @@ fn a_narrower_type_rounds_old_rows_only_if_it_says_so() {
     project.redefine("'decimal(5,1)'", "{type: 'decimal(5,1)', round: true}").does("rebuild s");
     assert_eq!(project.rows("s"), "a,1.3");
 }
+
+#[test]
+fn validate_and_status_warn_of_an_edit_that_needs_a_rebuild() {
+    let project = super::layered("delta: after", "", "");
+    assert!(!project.night("a,1").does("validate").contains("warning"));
+    project.redefine("key: [k]", "key: [k, v]").redefine(", key_figures: [v]", "");
+    for command in ["validate", "status"] {
+        assert_has(&project.does(command), &["`s` holds data, and its key has changed", "rebuild s"]);
+    }
+}

@@ -244,3 +244,49 @@ fn validate_refuses_what_cannot_work() {
     let errors = whole.redefine("sqlite://erp.db", "mysql://me:s3cret@host").ends_with(2, "validate");
     assert!(errors.contains("no URL of a PostgreSQL or SQLite") && !errors.contains("s3cret"), "{errors}");
 }
+
+/// Sums `v` by `k`, from rows that are told to be new by their day.
+fn summing(table: &str, source: &str) -> Project {
+    let project = project(table, &format!("{source}, delta_field: day, delta: new"));
+    project.redefine("to: s}", "to: s, update: {v: sum}}");
+    project
+}
+
+const DAYS: &str = "CREATE TABLE t (k TEXT, v INT, day DATE, note TEXT);
+    INSERT INTO t VALUES ('a', 10, '2020-01-01', 'x'), ('b', 20, '2020-01-01', 'y'), ('c', 30, NULL, 'z')";
+const SUM: &str = "SELECT sum(v) FROM s";
+
+#[test]
+fn a_stamp_that_is_filled_in_or_a_field_that_is_added_counts_no_row_again() {
+    let project = summing(DAYS, "query: 'SELECT k, v, day FROM t'");
+    project.run("delta").redefine("day FROM", "day, note FROM").run("delta");
+    project.sql("UPDATE t SET day = '2020-01-02' WHERE k = 'c'").run("delta").run("delta");
+    assert_eq!(project.query(SUM), ["60"]);
+}
+
+#[test]
+fn an_edited_row_is_known_by_its_key_and_refused_without_one() {
+    let project = summing(DAYS, "table: t");
+    project.run("delta").sql("UPDATE t SET note = 'edited' WHERE k = 'a'");
+    assert_has(&project.refuses("run delta"), &["could be counted twice", "`key`"]);
+    project
+        .sql("UPDATE t SET note = 'x' WHERE k = 'a'")
+        .redefine("table: t", "table: t, key: [k]")
+        .run("delta");
+    project
+        .sql("UPDATE t SET note = 'edited'; INSERT INTO t VALUES ('d', 1, '2020-01-01', NULL)")
+        .run("delta");
+    assert_eq!(project.query(SUM), ["61"]);
+}
+
+#[test]
+fn a_full_load_on_top_of_deltas_is_refused_by_its_own_number() {
+    let project = summing(DAYS, "table: t");
+    project.write(
+        "chains/both.yaml",
+        "chains: {both: {steps: [load: src, {load: src, mode: full, id: all}, dtp: in]}}",
+    );
+    assert_has(&project.refuses("run both"), &["request 2 of `src` repeats", "delete-request 2"]);
+    project.does("delete-request 2");
+    assert_eq!(project.run("delta").query(SUM), ["60"]);
+}

@@ -150,3 +150,21 @@ fn many_small_nights_are_compacted() {
     assert_eq!(project.rows("total"), "43,43");
     assert_has(&project.query("EXPLAIN SELECT * FROM s").join("\n"), &["segments=3"]);
 }
+
+#[test]
+fn a_datamart_sums_past_64_bits() {
+    let project = Project::new(
+        "
+sources:
+  src: {file: inbox/*.csv, delta: new, fields: {k: text, v: 'decimal(25,0)'}}
+stores:
+  m: {type: datamart, like: src, key: [k]}
+dtps:
+  in: {from: src, to: m}
+chains:
+  nightly: {steps: [load: src, dtp: in]}
+",
+    );
+    project.night("a,9000000000000000000 a,9000000000000000000 a,-1 b,100000000000000000000 b,2");
+    assert_eq!(project.rows("m"), "a,17999999999999999999 b,100000000000000000002");
+}

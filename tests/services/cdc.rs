@@ -273,3 +273,17 @@ dtps: {raw_in: {from: src, to: raw}, out: {from: src, to: copy}}",
         );
     }
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_column_that_is_made_anew_or_a_row_filter_stops_the_delta() {
+    for (sql, cause) in [
+        ("ALTER TABLE t DROP v; ALTER TABLE t ADD v int DEFAULT 7", "`v` was made anew"),
+        ("ALTER PUBLICATION SLOT SET TABLE t WHERE (k < 2)", "out of the publication"),
+    ] {
+        let (database, project) = following(TABLE);
+        project.run("nightly");
+        database.sql(&sql.replace("SLOT", &database.sql("SELECT pubname FROM pg_publication")[0]));
+        assert_has(&project.fails(1, &["run", "nightly"]), &[cause, "reset-delta"]);
+    }
+}

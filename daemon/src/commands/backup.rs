@@ -1,7 +1,7 @@
 //! `backup`
 
 use std::{
-    fs::{self, DirBuilder, File},
+    fs::{self, DirBuilder},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
@@ -71,7 +71,7 @@ fn copy_durably(from: &Path, to: &Path) -> std::io::Result<()> {
     let folder = to.parent().unwrap_or(to);
     fs::create_dir_all(folder)?;
     fs::copy(from, to)?;
-    File::open(to)?.sync_all().and(File::open(folder)?.sync_all())
+    engine::sync_path(to).and(engine::sync_path(folder))
 }
 
 impl Args {

@@ -38,6 +38,9 @@ pub struct Status {
     pub chains: Vec<ChainStatus>,
     /// Errors in the project's files.
     pub problems: Vec<Diagnostic>,
+    /// Edits that the stored data does not allow.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     /// Alerts that could not be delivered so far.
     pub alerts: Vec<PendingAlert>,
     /// The replication slots of the sources with `cdc`.
@@ -131,6 +134,7 @@ impl Status {
                 .map(status)
                 .collect::<Result<_>>()?,
             problems: project.problems.clone(),
+            warnings: host.warnings(),
             slots: Vec::new(),
             alerts: history.pending_alerts()?.into_iter().filter(|alert| alert.error.is_some()).collect(),
         })
@@ -156,6 +160,7 @@ impl Status {
                 )
             },
         ));
+        parts.extend(self.warnings.iter().cloned());
         parts.extend(self.slots.iter().map(backlog_line));
         parts.extend(self.problems.iter().take(10).map(ToString::to_string));
         if !self.problems.is_empty() && self.daemon.is_some() {

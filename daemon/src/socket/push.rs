@@ -68,7 +68,7 @@ pub async fn serve(
     }
     host.reload(false).map_err(unavailable)?;
     let project = host.project();
-    let mut post = Post::new(project.warehouse().map_err(unavailable)?, &source).map_err(refused)?;
+    let mut post = project.warehouse().map_err(unavailable)?.post(&source).map_err(refused)?;
     let announced = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
     receive(body, announced.unwrap_or(0), &mut post).await?;
 

@@ -87,7 +87,7 @@ impl Catalog {
         if self.path.exists() {
             let (connection, copy) = (self.connect()?, home.join(FILE));
             connection.execute("VACUUM INTO CAST(? AS TEXT)", (copy.as_os_str().as_encoded_bytes(),))?;
-            std::fs::File::open(&copy).and_then(|file| file.sync_all()).map_err(Error::io("sync", copy))?;
+            crate::storage::sync_path(&copy).map_err(Error::io("sync", copy))?;
         }
         Ok(())
     }

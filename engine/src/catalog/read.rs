@@ -10,7 +10,7 @@ use chrono::{DateTime, Utc};
 use roaring::RoaringBitmap;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
-use super::types::{Commit, Effect, Horizon, Name, Record};
+use super::types::{Commit, Effect, Horizon, Name, Record, RecordKind};
 use crate::{
     error::{Error, Result},
     ids::{CommitId, ObjectId, RequestId, RunId, SetId},
@@ -120,6 +120,14 @@ impl Reader {
     pub fn record(&self, object: &ObjectId, (kind, key): super::RecordKey) -> Result<Option<Record>> {
         let condition = "object = ? AND died = ? AND kind = ? AND key = ?";
         Ok(self.records_where(condition, (&object.0, super::ALIVE, kind, key))?.pop())
+    }
+
+    /// An object's newest head alone.
+    pub fn head(&self, object: &ObjectId) -> Result<Vec<Record>> {
+        self.records_where(
+            "object = ? AND died = ? AND kind = ?",
+            (&object.0, super::ALIVE, RecordKind::Head),
+        )
     }
 
     /// The records of an object that are in `version` or a later one, but not in the newest.

@@ -12,11 +12,12 @@ use datafusion::arrow::{
 };
 
 use super::{
+    evidence::{Evidence, Spellings},
     flaw::Flaw,
     moment::{self, DAY, Unit},
     number::{self, Number},
     pattern::Pattern,
-    spelling::{Evidence, Spelling, Spellings},
+    spelling::Spelling,
     text::Texts,
 };
 use crate::{definition::FieldDef, field::FieldType};

@@ -33,6 +33,10 @@ impl Flaw {
             Self::LosesDigits if kind == FieldType::Date => {
                 format!("{text} has a time of day; make the field a timestamp, or give it `round: true`")
             }
+            Self::LosesDigits if kind == FieldType::Int => format!(
+                "{text} has more decimals than int holds; make the field a decimal(21,2), which keeps the loaded \
+                 rows, or give it `round: true`"
+            ),
             Self::LosesDigits => {
                 format!("{text} has more decimals than {kind} holds; `round: true` on the field rounds it")
             }

@@ -6,6 +6,7 @@
 
 mod column;
 mod digits;
+mod evidence;
 mod flaw;
 mod moment;
 mod number;
@@ -15,10 +16,11 @@ mod text;
 
 pub use column::{Cell, Column, Typed};
 use datafusion::common::ScalarValue;
+pub use evidence::{Ambiguity, Evidence, Spellings, Verdict, settle};
 pub use flaw::quoted;
 pub use moment::Unit;
 pub use pattern::check_format;
-pub use spelling::{Ambiguity, Evidence, Spelling, Spellings, Verdict, settle};
+pub use spelling::Spelling;
 
 use crate::definition::FieldDef;
 

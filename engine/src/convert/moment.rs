@@ -2,10 +2,7 @@
 
 use chrono::Month;
 
-use super::{
-    flaw::Flaw,
-    spelling::{Evidence, Spelling},
-};
+use super::{evidence::Evidence, flaw::Flaw, spelling::Spelling};
 
 pub(super) use crate::calendar::{MICROS_A_DAY as DAY, SECOND};
 

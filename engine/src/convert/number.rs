@@ -1,10 +1,6 @@
 //! Numbers: signs, decimal marks, thousands and exponents.
 
-use super::{
-    digits::Digits,
-    flaw::Flaw,
-    spelling::{Evidence, Spelling},
-};
+use super::{digits::Digits, evidence::Evidence, flaw::Flaw, spelling::Spelling};
 
 /// So many digits always fit a `u64`.
 const SHORT_DIGITS: usize = 19;

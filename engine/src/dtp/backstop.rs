@@ -3,6 +3,7 @@
 use crate::{
     catalog::Space,
     error::{Error, Result},
+    ids::RequestId,
     ledger::{Part, Receipt, Request, Span},
     snapshot::{Object, Snapshot},
 };
@@ -43,17 +44,30 @@ pub fn check_doubling(
             "give the DTPs filters that do not overlap, or the delta one `init: without_data`".to_owned()
         }
     };
-    Err(Error::refused(
-        format!(
-            "DTP `{dtp}` would count rows twice in `{}`: request {} has brought the same selection",
-            target.name, old.id
+    let ways = |cause: String, id: RequestId| {
+        Error::refused(
+            format!("DTP `{dtp}` would count rows twice in `{}`: {cause}", target.name),
+            format!(
+                "{replace}; or take it out with `deltachain delete-request {id}`; `accumulate: true` adds them up on purpose"
+            ),
+        )
+    };
+    // A request of this run is never committed, and its number will go to another.
+    let is_committed = snapshot.catalog().owner_of(old.id)?.is_some();
+    let blames_source = !is_committed || new.full && !old.full;
+    let source = new.source().filter(|_| blames_source).map(|source| snapshot.ledger(source));
+    let source = source.transpose()?.unwrap_or_default();
+    let places = new.parts.iter().filter_map(|part| part.receipt.place()).collect::<Vec<_>>();
+    Err(match source.deliveries().into_iter().rfind(|(_, part)| places.contains(&&part.place)) {
+        Some((from, _)) => {
+            ways(format!("request {} of `{}` repeats earlier rows", from.id, source.name), from.id)
+        }
+        None if is_committed => ways(format!("request {} has brought the same selection", old.id), old.id),
+        None => Error::refused(
+            format!("DTP `{dtp}` would count rows twice in `{}`", target.name),
+            replace.clone(),
         ),
-        format!(
-            "{replace}; or take it out with `deltachain delete-request {}`; `accumulate: \
-             true` adds them up on purpose",
-            old.id
-        ),
-    ))
+    })
 }
 
 fn repeats(old: &Request, new: &Request) -> bool {

@@ -12,8 +12,8 @@ use itertools::Itertools;
 use roaring::RoaringBitmap;
 
 use super::{
-    pass::Goal,
-    route::{Feed, Job, Route},
+    pass::{Goal, Pass},
+    route::{Feed, Job, Lookups, Route},
 };
 use crate::{
     error::Result,
@@ -115,20 +115,29 @@ impl Route<'_> {
         jobs: &[Job],
         mut visit: impl FnMut(Vec<RowRef>, &[ArrayRef], &[ArrayRef]) -> Result<()>,
     ) -> Result<()> {
+        let lookups = self.lookups_of_all(jobs)?;
         feeds(jobs).try_for_each(|((j, f), job, feed)| {
-            self.visit_feed(job, feed, |positions, key, semantic| {
-                visit(positions.iter().map(|&position| (j, f, position)).collect(), key, semantic)
-            })
+            self.visit_feed(
+                &self.pass(job, feed, &lookups[j], Goal::Keys),
+                feed,
+                |positions, key, semantic| {
+                    visit(positions.iter().map(|&position| (j, f, position)).collect(), key, semantic)
+                },
+            )
         })
+    }
+
+    fn lookups_of_all(&self, jobs: &[Job]) -> Result<Vec<Lookups>> {
+        jobs.iter().map(|job| self.lookups(job, &job.feeds)).collect()
     }
 
     fn visit_feed(
         &self,
-        job: &Job,
+        pass: &Pass<'_>,
         feed: &Feed,
         mut visit: impl FnMut(&[u32], &[ArrayRef], &[ArrayRef]) -> Result<()>,
     ) -> Result<()> {
-        let (semantic, pass) = (&self.program.semantic_key, self.pass(job, feed, Goal::Keys)?);
+        let semantic = &self.program.semantic_key;
         for frame in pass.frames(&feed.segment, semantic, BATCH_ROWS)? {
             let (frame, positions) = frame?;
             for passed in pass.run(frame, positions, &mut Vec::new(), usize::MAX)? {
@@ -165,9 +174,10 @@ impl Route<'_> {
         jobs: &[Job],
         keep: impl Fn(&[u64]) -> BooleanBuffer + Sync,
     ) -> Result<Vec<(Vec<u64>, Vec<u32>)>> {
-        parallel::map(&feeds(jobs).collect_vec(), true, |&(_, job, feed)| {
+        let lookups = self.lookups_of_all(jobs)?;
+        parallel::map(&feeds(jobs).collect_vec(), true, |&((j, _), job, feed)| {
             let (mut kept, mut positions) = (Vec::new(), Vec::new());
-            self.visit_feed(job, feed, |rows, _, semantic| {
+            self.visit_feed(&self.pass(job, feed, &lookups[j], Goal::Keys), feed, |rows, _, semantic| {
                 let hashes = hashes(semantic, rows.len())?;
                 for row in keep(&hashes).set_indices() {
                     kept.push(hashes[row]);

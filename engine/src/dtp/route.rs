@@ -42,6 +42,13 @@ pub struct Route<'a> {
     indexes: Mutex<HashMap<(usize, SetId), Arc<Index>>>,
 }
 
+/// The looked-up rows that some feeds need.
+#[derive(Default)]
+pub struct Lookups {
+    earlier: Vec<Arc<Index>>,
+    later: Vec<Arc<Index>>,
+}
+
 /// Rows for a DTP to read.
 #[derive(Clone)]
 pub struct Feed {
@@ -120,25 +127,25 @@ impl<'a> Route<'a> {
         self.looked_up.iter().enumerate().map(index).collect()
     }
 
-    /// For rows that go with the `earlier` lookups of their job, or with its others. A change log is
-    /// read against the lookups of its span; anything else against today's.
-    pub fn indexes_of(&self, job: &Job, earlier: bool, rows: &[&Segment]) -> Result<Vec<Arc<Index>>> {
-        let reading =
-            job.receipt.span().map(|span| span.from.as_ref().filter(|_| earlier).unwrap_or(&span.to));
-        self.narrow(self.indexes(reading.map(|reading| &reading.lookups))?, rows)
+    /// What some of a job's feeds look up. A change log is read against the lookups of its span;
+    /// anything else against today's.
+    pub fn lookups(&self, job: &Job, feeds: &[Feed]) -> Result<Lookups> {
+        let indexes = |earlier: bool| {
+            let rows =
+                feeds.iter().filter(|feed| feed.earlier == earlier).map(|feed| &feed.segment).collect_vec();
+            let reading =
+                job.receipt.span().map(|span| span.from.as_ref().filter(|_| earlier).unwrap_or(&span.to));
+            match rows.is_empty() {
+                true => Ok(Vec::new()),
+                false => self.narrow(self.indexes(reading.map(|reading| &reading.lookups))?, &rows),
+            }
+        };
+        Ok(Lookups { earlier: indexes(true)?, later: indexes(false)? })
     }
 
-    pub fn pass<'p>(&'p self, job: &'p Job, feed: &'p Feed, goal: Goal) -> Result<Pass<'p>> {
-        Ok(self.pass_with(job, feed, goal, self.indexes_of(job, feed.earlier, &[&feed.segment])?))
-    }
-
-    pub fn pass_with<'p>(
-        &'p self,
-        job: &'p Job,
-        feed: &'p Feed,
-        goal: Goal,
-        indexes: Vec<Arc<Index>>,
-    ) -> Pass<'p> {
+    /// `feed` is one of those that `lookups` are for.
+    pub fn pass<'p>(&'p self, job: &'p Job, feed: &'p Feed, lookups: &Lookups, goal: Goal) -> Pass<'p> {
+        let indexes = if feed.earlier { &lookups.earlier } else { &lookups.later }.clone();
         Pass { program: &self.program, selection: &job.selection, except: &feed.except, indexes, goal }
     }
 

@@ -13,18 +13,17 @@ use itertools::Itertools;
 use roaring::RoaringBitmap;
 
 use super::{
-    lookup::Index,
     pass::{BadRow, Goal, Passed},
-    route::{Feed, Job, Route},
+    route::{Feed, Job, Lookups, Route},
     sums::Sums,
 };
 use crate::{
-    context::Progress,
     definition::StoreType,
     error::Result,
     fold::{self, Form, Style},
     mode::RecordMode,
     parallel,
+    progress::Progress,
     storage::{Encoder, Heat, Reach, Segment, Writer, bitmap},
     table::{Column, Hidden, batch, schema},
 };
@@ -43,6 +42,8 @@ pub struct Moved {
 struct Output {
     encoder: Option<Encoder>,
     waiting: Vec<RecordBatch>,
+    /// How many rows were computed for it.
+    rows: u64,
 }
 
 pub struct Transfer<'a> {
@@ -51,13 +52,13 @@ pub struct Transfer<'a> {
     writer: &'a Writer<'a>,
     /// The work is given up at this many bad rows.
     limit: usize,
-    /// What the feeds at hand look up: first for the job's later lookups, then for its earlier ones.
-    indexes: [Vec<Arc<Index>>; 2],
+    /// For the feeds at hand.
+    lookups: Lookups,
 }
 
 impl<'a> Transfer<'a> {
     pub fn new(route: &'a Route<'a>, job: &'a Job, writer: &'a Writer<'a>, limit: usize) -> Self {
-        Self { route, job, writer, limit, indexes: Default::default() }
+        Self { route, job, writer, limit, lookups: Lookups::default() }
     }
 
     pub fn run(&self) -> Result<Moved> {
@@ -71,12 +72,7 @@ impl<'a> Transfer<'a> {
         for (round, _) in parallel::batches(route.round_rows()?, sizes.into_iter()) {
             let bundles = &bundles[round];
             let own = &feeds[bundles[0].start..bundles[bundles.len() - 1].end];
-            let indexes = |earlier| {
-                let rows =
-                    own.iter().filter(|feed| feed.earlier == earlier).map(|feed| &feed.segment).collect_vec();
-                if rows.is_empty() { Ok(Vec::new()) } else { route.indexes_of(self.job, earlier, &rows) }
-            };
-            let round = Self { indexes: [indexes(false)?, indexes(true)?], ..*self };
+            let round = Self { lookups: route.lookups(self.job, own)?, ..*self };
             pieces.extend(match route.program.target.is(StoreType::Datamart) {
                 true => round.sum(bundles, lanes)?,
                 false => parallel::map_on(lanes, bundles, |feeds| round.bundle(feeds, None, &bad_rows))?,
@@ -197,8 +193,7 @@ impl<'a> Transfer<'a> {
         bad: &mut Vec<BadRow>,
         mut take: impl FnMut(Passed) -> Result<()>,
     ) -> Result<()> {
-        let pass =
-            self.route.pass_with(self.job, feed, goal, self.indexes[usize::from(feed.earlier)].clone());
+        let pass = self.route.pass(self.job, feed, &self.lookups, goal);
         for frame in pass.frames(&feed.segment, &[], self.route.batch_rows())? {
             let (frame, positions) = frame?;
             pass.run(frame, positions, bad, self.limit)?.into_iter().try_for_each(&mut take)?;
@@ -235,11 +230,10 @@ impl<'a> Transfer<'a> {
     fn add(&self, Passed { frame, mut outputs, .. }: Passed, output: &mut Output) -> Result<()> {
         outputs.push(frame.get(self.route.program.mode())?);
         let rows = batch(&schema(&self.columns()), outputs, frame.rows)?;
+        output.rows += frame.rows as u64;
         output.waiting.push(rows);
         // A large output is encoded as it comes; a small one at its end, on all cores.
-        let is_large =
-            || output.waiting.iter().map(RecordBatch::num_rows).sum::<usize>() > self.bundle_rows() as usize;
-        if output.encoder.is_none() && !self.cuts_partitions() && is_large() {
+        if output.encoder.is_none() && !self.cuts_partitions() && output.rows > self.bundle_rows() {
             output.encoder = Some(Encoder::new(&self.columns(), Heat::Hot)?);
         }
         match &mut output.encoder {
@@ -248,7 +242,7 @@ impl<'a> Transfer<'a> {
         }
     }
 
-    fn write(&self, Output { encoder, waiting }: Output) -> Result<Vec<Segment>> {
+    fn write(&self, Output { encoder, waiting, .. }: Output) -> Result<Vec<Segment>> {
         let (target, columns) = (&self.route.program.target, self.columns());
         let written = match encoder {
             Some(encoder) => self.writer.finish(encoder, &waiting)?,

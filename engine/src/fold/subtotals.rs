@@ -16,6 +16,7 @@ use datafusion::{
         order::GroupOrdering,
     },
 };
+use hashbrown::HashMap;
 use itertools::{Itertools, izip};
 
 use super::{Form, Rules, Style, cells::exact_column};
@@ -36,7 +37,43 @@ pub struct Subtotals<'a> {
     /// The columns of the form that are added up, the count among them.
     summed: Vec<usize>,
     /// Those of a group lie side by side, so that a row misses the cache once.
-    totals: Vec<i128>,
+    totals: Totals,
+}
+
+/// Totals in 64 bits, of which twice as many fit in the cache, and apart from them what did not fit.
+#[derive(Default)]
+struct Totals {
+    narrow: Vec<i64>,
+    carried: HashMap<usize, i128>,
+}
+
+impl Totals {
+    /// `None` on overflow.
+    #[inline(always)]
+    fn add(&mut self, at: usize, value: i128) -> Option<()> {
+        match i64::try_from(value).ok().and_then(|value| self.narrow[at].checked_add(value)) {
+            Some(total) => self.narrow[at] = total,
+            None => self.carry(at, value)?,
+        }
+        Some(())
+    }
+
+    #[cold]
+    fn carry(&mut self, at: usize, value: i128) -> Option<()> {
+        let carried = self.carried.entry(at).or_default();
+        *carried = carried.checked_add(value)?;
+        Some(())
+    }
+
+    /// One that is out of range stays so.
+    fn get(&self, at: usize) -> i128 {
+        let carried = if self.carried.is_empty() { None } else { self.carried.get(&at) };
+        carried.copied().unwrap_or(0).saturating_add(self.narrow[at].into())
+    }
+
+    fn bytes(&self) -> usize {
+        self.narrow.capacity() * size_of::<i64>() + self.carried.allocation_size()
+    }
 }
 
 impl<'a> Subtotals<'a> {
@@ -54,11 +91,11 @@ impl<'a> Subtotals<'a> {
     pub fn new(form: &'a Form<'a>, summed: impl Iterator<Item = usize>) -> Result<Self> {
         let keys = new_group_values(schema(form.key()), &GroupOrdering::None)?;
         let summed = summed.chain([form.count()]).collect();
-        Ok(Self { form, keys, groups: Vec::new(), summed, totals: Vec::new() })
+        Ok(Self { form, keys, groups: Vec::new(), summed, totals: Totals::default() })
     }
 
     pub fn bytes(&self) -> usize {
-        self.keys.size() + self.totals.capacity() * size_of::<i128>()
+        self.keys.size() + self.totals.bytes()
     }
 
     /// `rows` has the columns of the form. X and R rows are subtracted.
@@ -74,10 +111,10 @@ impl<'a> Subtotals<'a> {
         let modes = rows.column(form.mode()).as_primitive::<Int64Type>().values();
         let negated = modes.iter().map(|&mode| RecordMode::from_code(mode).retracts()).collect_vec();
         let width = self.summed.len();
-        self.totals.resize(self.keys.len() * width, 0);
+        self.totals.narrow.resize(self.keys.len() * width, 0);
         self.groups.iter_mut().for_each(|group| *group *= width);
         for (place, &column) in self.summed.iter().enumerate() {
-            let totals = &mut self.totals[place..];
+            let totals = (&mut self.totals, place);
             let added = match form.columns[column].field_type() {
                 FieldType::Int => add::<Int64Type>(totals, &self.groups, rows.column(column), &negated),
                 _ => add::<Decimal128Type>(totals, &self.groups, rows.column(column), &negated),
@@ -96,9 +133,9 @@ impl<'a> Subtotals<'a> {
         }
         let fresh = Self { summed: self.summed.clone(), ..Self::new(form, std::iter::empty())? };
         let Self { mut keys, summed, totals, .. } = std::mem::replace(self, fresh);
-        let by_group = || totals.chunks_exact(summed.len());
-        let kept: BooleanBuffer =
-            by_group().map(|totals| with_zeros || totals.iter().any(|total| *total != 0)).collect();
+        let total = |group: usize, place: usize| totals.get(group * summed.len() + place);
+        let is_kept = |group| with_zeros || (0..summed.len()).any(|place| total(group, place) != 0);
+        let kept = BooleanBuffer::collect_bool(rows, is_kept);
 
         let mut columns = keys.emit(EmitTo::All)?;
         drop(keys);
@@ -106,7 +143,7 @@ impl<'a> Subtotals<'a> {
             let field_type = form.columns[column].field_type();
             let values = match summed.iter().position(|summed| *summed == column) {
                 Some(place) => {
-                    exact_column(by_group().map(|totals| totals[place]).collect(), None, field_type)
+                    exact_column((0..rows).map(|group| total(group, place)).collect(), None, field_type)
                         .map_err(|row| form.overflow(column, &columns, row))?
                 }
                 None if column == form.mode() => {
@@ -126,7 +163,7 @@ impl<'a> Subtotals<'a> {
 
 /// Fails with the row at which a total overflows.
 fn add<T: ArrowPrimitiveType<Native: Into<i128>>>(
-    totals: &mut [i128],
+    (totals, place): (&mut Totals, usize),
     groups: &[usize],
     values: &ArrayRef,
     negated: &[bool],
@@ -136,7 +173,7 @@ fn add<T: ArrowPrimitiveType<Native: Into<i128>>>(
     for (row, (&group, &value, &negated)) in izip!(groups, values.values(), negated).enumerate() {
         if nulls.is_none_or(|nulls| nulls.is_valid(row)) {
             let value: i128 = value.into();
-            totals[group] = totals[group].checked_add(if negated { -value } else { value }).ok_or(row)?;
+            totals.add(group + place, if negated { -value } else { value }).ok_or(row)?;
         }
     }
     Ok(())

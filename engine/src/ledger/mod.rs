@@ -2,6 +2,7 @@
 
 mod outbox;
 mod position;
+mod replaces;
 mod replacing;
 mod request;
 mod rewinding;
@@ -13,7 +14,7 @@ use hashbrown::HashMap;
 use itertools::Itertools;
 pub use outbox::{Outbox, Shipped};
 pub use position::{Position, Rewind};
-pub use replacing::{Among, Replaces};
+pub use replaces::{Among, Replaces};
 pub use request::{Cleaned, Deleted, Origin, Part, Place, Reading, Receipt, Request, Span, Status};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 pub use shape::Shape;

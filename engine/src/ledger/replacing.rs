@@ -1,10 +1,9 @@
 //! Which requests replace which. It follows from the rules that requests carry, so taking one back
 //! brings back what only it replaced.
 
-use serde::{Deserialize, Serialize};
-
 use super::{
     Ledger,
+    replaces::{Among, Replaces},
     request::{Cleaned, Origin, Request},
 };
 use crate::{
@@ -12,26 +11,6 @@ use crate::{
     error::{Error, Result},
     ids::{ObjectId, RequestId},
 };
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Replaces {
-    pub which: Which,
-    pub among: Among,
-    /// Requests of the same step.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub spared: Vec<RequestId>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Among {
-    /// The earlier requests of these DTPs.
-    Dtps(Vec<ObjectId>),
-    /// The earlier requests of all but these DTPs.
-    AllBut(Vec<ObjectId>),
-    /// The deliveries that had its place before it.
-    SamePlace,
-}
 
 impl Replaces {
     pub fn new(which: Which, among: Among) -> Self {

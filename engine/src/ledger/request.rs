@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{position::Rewind, replacing::Replaces};
+use super::{position::Rewind, replaces::Replaces};
 use crate::{
     fold::Rules,
     ids::{ObjectId, RequestId, RunId, SetId},

@@ -1,9 +1,6 @@
 //! `backup`: copies one version of the catalog with its files, while loads go on.
 
-use std::{
-    fs::{self, File},
-    path::Path,
-};
+use std::{fs, path::Path};
 
 use itertools::Itertools;
 
@@ -12,7 +9,7 @@ use crate::{
     engine::Engine,
     error::{Error, Result},
     parallel,
-    storage::Folder,
+    storage::{Folder, sync_path},
 };
 
 impl Engine {
@@ -27,7 +24,7 @@ impl Engine {
         let files: Vec<_> = copy.file_names()?.iter().map(|name| copy.file(name, &to)).try_collect()?;
         parallel::map(&files, true, |file| {
             let original = from.join(&file.name);
-            let copied = fs::copy(&original, &file.path).and_then(|_| File::open(&file.path)?.sync_all());
+            let copied = fs::copy(&original, &file.path).and_then(|_| sync_path(&file.path));
             copied.map_err(Error::io("copy", &original))?;
             file.verify().map_err(|_| Error::Damaged {
                 path: original,
@@ -35,7 +32,7 @@ impl Engine {
             })
         })?;
         for folder in [&to, home] {
-            File::open(folder).and_then(|folder| folder.sync_all()).map_err(Error::io("sync", folder))?;
+            sync_path(folder).map_err(Error::io("sync", folder))?;
         }
         Ok((files.len() as u64, files.iter().map(|file| file.bytes()).sum()))
     }

@@ -79,7 +79,12 @@ impl Engine {
                 }
                 for feed in &job.feeds {
                     if stages.rows < limit {
-                        let pass = route.pass(job, feed, Goal::Rows)?;
+                        let pass = route.pass(
+                            job,
+                            feed,
+                            &route.lookups(job, std::slice::from_ref(feed))?,
+                            Goal::Rows,
+                        );
                         stages.fill(
                             &pass,
                             pass.frames(&feed.segment, &all, route.batch_rows())?.map_ok(|(frame, _)| frame),

@@ -21,11 +21,11 @@ use roaring::RoaringBitmap;
 use scatter::Scattered;
 
 use crate::{
-    context::Progress,
     error::Result,
     fold::{Form, Rules},
     mode::RecordMode,
     parallel,
+    progress::Progress,
     report::Changes,
     selection::Selection,
     storage::{Heat, Segment, Segments, Writer, count},

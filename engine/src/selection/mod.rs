@@ -12,7 +12,7 @@ use datafusion::arrow::{
 use itertools::Itertools;
 pub use resolve::Resolver;
 use serde::{Deserialize, Serialize};
-pub use set::ValueSet;
+pub use set::{Condition, ValueSet};
 
 use crate::{
     error::{Error, Result},

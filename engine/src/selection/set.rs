@@ -10,7 +10,7 @@ use datafusion::arrow::{
 use itertools::{EitherOrBoth, Itertools};
 use serde::{Deserialize, Serialize};
 
-use crate::{error::Result, field::FieldType, source::Condition, value::Value};
+use crate::{error::Result, field::FieldType, value::Value};
 
 /// A place between values: just below one, or just above it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -190,4 +190,14 @@ mod tests {
         assert_eq!(ValueSet::of([1, 2, 3, 7].map(number)).to_string(), "[from 1 to 3, 7]");
         assert_eq!(ValueSet::between(None, Some(number(4))).to_string(), "to 4");
     }
+}
+
+/// What a load's filter lets through in one field.
+#[derive(Debug, Clone)]
+pub struct Condition {
+    /// Its place among the source's fields.
+    pub field: usize,
+    pub null: bool,
+    /// Rising, with the values in their plain spelling.
+    pub ranges: Vec<(Bound<String>, Bound<String>)>,
 }

@@ -32,9 +32,8 @@ use rayon::prelude::*;
 
 use super::{
     file::{DataFile, Extent, StoredColumn},
-    packing::{self, SAMPLE_ROWS},
+    packing::{self, Heat, SAMPLE_ROWS},
     segment::{Layout, Slot},
-    writer::Heat,
 };
 use crate::{
     error::{Error, Result},

@@ -40,7 +40,7 @@ impl Folder {
         let mut folder = Self::read_only(home);
         let (data, marker) = (folder.data(), home.join(WRITING));
         if !data.exists() {
-            fs::create_dir_all(&data).and_then(|()| sync_folder(home)).map_err(Error::io("create", data))?;
+            fs::create_dir_all(&data).and_then(|()| sync_path(home)).map_err(Error::io("create", data))?;
         }
         folder.orphans = marker.exists().into();
         File::create(&marker).map_err(Error::io("create", marker))?;
@@ -77,7 +77,7 @@ impl Folder {
     pub fn sync(&self) -> Result<()> {
         let sync = || {
             self.fail_points.pass(FailPoint::BeforeFolderSync)?;
-            sync_folder(&self.data())?;
+            sync_path(&self.data())?;
             self.fail_points.pass(FailPoint::AfterFolderSync)
         };
         sync().map_err(Error::io("sync", self.data()))
@@ -143,6 +143,7 @@ impl Drop for Folder {
     }
 }
 
-fn sync_folder(path: &Path) -> io::Result<()> {
+/// Makes a file durable, or the names in a folder.
+pub fn sync_path(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }

@@ -1,7 +1,9 @@
 //! The sizes that decide how rows are cut into files and units of work. They never change a result.
 
 use super::segment::Segment;
-use crate::source::STRETCH_ROWS;
+
+/// The rows of a full data file.
+pub const STRETCH_ROWS: usize = 256 * 1024;
 
 /// Rows that take this much memory are worth a file. Even the narrowest unit of work writes more.
 const LARGE_BYTES: usize = 24 << 20;

@@ -16,10 +16,11 @@ mod writer;
 
 pub use encode::Encoder;
 pub use file::DataFile;
-pub use folder::{Folder, Pin};
-pub use grain::Grain;
+pub use folder::{Folder, Pin, sync_path};
+pub use grain::{Grain, STRETCH_ROWS};
+pub use packing::Heat;
 pub use positions::{bitmap, positions, positions_where};
 pub use read::{BATCH_ROWS, shed};
 pub use segment::{Layout, Reach, Segment, Segments, Slot, count};
 pub use sought::Sought;
-pub use writer::{Heat, Writer};
+pub use writer::Writer;

@@ -11,13 +11,21 @@ use datafusion::{
 use hashbrown::HashSet;
 use itertools::Itertools;
 
-use super::{read::BATCH_ROWS, writer::Heat};
+use super::read::BATCH_ROWS;
 use crate::field::FieldType;
 
 /// So many rows at the start of a text column decide whether it gets a dictionary.
 pub const SAMPLE_ROWS: usize = 4096;
 /// So many values get one however they are ordered.
 const FEW_VALUES: usize = 16;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Heat {
+    /// Quick to write and to read.
+    Hot,
+    /// Small.
+    Cold,
+}
 
 /// `start` is the column's first values.
 pub fn properties(field_type: FieldType, heat: Heat, start: &[ArrayRef]) -> WriterProperties {

@@ -8,12 +8,10 @@ use datafusion::arrow::{
 };
 use itertools::Itertools;
 
-use super::{
-    segment::Segment,
-    writer::{Heat, Writer},
-};
+use super::{packing::Heat, segment::Segment, writer::Writer};
 use crate::{
     error::Result,
+    parallel,
     table::{Column, Table},
 };
 
@@ -67,7 +65,9 @@ impl Writer<'_> {
     pub fn write_files(&self, columns: &[Column], rows: &RecordBatch, heat: Heat) -> Result<Vec<Segment>> {
         let total = rows.num_rows();
         let length = total.div_ceil((total / self.grain().file_rows).max(1)).max(1);
-        let write = |start: usize| self.write(columns, &[rows.slice(start, length.min(total - start))], heat);
-        (0..total).step_by(length).map(write).flatten_ok().collect()
+        let write =
+            |&start: &usize| self.write(columns, &[rows.slice(start, length.min(total - start))], heat);
+        let starts = (0..total).step_by(length).collect_vec();
+        Ok(parallel::map_on(self.memory.lanes(), &starts, write)?.into_iter().flatten().collect())
     }
 }

@@ -19,24 +19,17 @@ use super::{
     encode::{Encoded, Encoder},
     folder::Folder,
     grain::Grain,
+    packing::Heat,
     segment::Segment,
     sync::Syncer,
 };
 use crate::{
-    context::{Context, Progress},
     error::{Error, Result},
     fail_point::FailPoint,
     memory::Memory,
+    progress::Progress,
     table::Column,
 };
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Heat {
-    /// Quick to write and to read.
-    Hot,
-    /// Small.
-    Cold,
-}
 
 pub struct Writer<'a> {
     folder: &'a Folder,
@@ -48,15 +41,13 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(folder: &'a Folder, Context { cancel, progress, model, .. }: Context<'a>) -> Self {
-        Self {
-            folder,
-            cancel,
-            progress,
-            memory: model.memory,
-            written: Mutex::default(),
-            syncer: Mutex::default(),
-        }
+    pub fn new(
+        folder: &'a Folder,
+        cancel: &'a AtomicBool,
+        progress: &'a (dyn Fn(Progress) + Sync),
+        memory: Memory,
+    ) -> Self {
+        Self { folder, cancel, progress, memory, written: Mutex::default(), syncer: Mutex::default() }
     }
 
     pub fn grain(&self) -> Grain {

@@ -9,7 +9,7 @@ use engine::{
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::file::{self, MODE_COLUMN};
+use super::naming::{self, MODE_COLUMN};
 use crate::{
     connection::{Connection, Connections, TableName},
     sources::{DecimalMark, Encoding, Format, Separator},
@@ -94,7 +94,7 @@ impl DestinationDef {
     fn check_place(&self, name: &str, variables: &dyn Variables) -> Vec<Problem> {
         let problem = match (&self.file, &self.connection, &self.table, &self.delta_lake) {
             (Some(file), None, None, None) => {
-                file::path(file, variables).err().map(|problem| problem.under(&["file"]))
+                naming::path(file, variables).err().map(|problem| problem.under(&["file"]))
             }
             (None, Some(_), Some(table), None) if table.name.contains("${") => {
                 let problem = Problem::new("a table is kept equal to a store, so its name cannot move");

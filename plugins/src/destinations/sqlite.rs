@@ -107,13 +107,27 @@ impl<'a> Mirror<'a> {
         let same = shipment.key.iter().map(|&key| format!("{} IS ?{} AND ", name(key), key + 1)).join("");
         let set = (0..count).map(|index| format!("{} = ?{}", name(index), index + 1)).join(", ");
         let (names, marks) = ((0..count).map(name).join(", "), vec!["?"; count].join(", "));
+        // `OR ABORT` overrules a table that would settle a conflict by dropping a row.
         let prepare = |sql: String| self.checked(self.session.database.prepare(&sql));
-        let mut insert = prepare(format!("INSERT INTO {table} ({names}) VALUES ({marks})"))?;
-        let mut update = prepare(format!("UPDATE {table} SET {set} WHERE {same} 1"))?;
+        let mut insert = prepare(format!("INSERT OR ABORT INTO {table} ({names}) VALUES ({marks})"))?;
+        let mut update = prepare(format!("UPDATE OR ABORT {table} SET {set} WHERE {same} 1"))?;
         let mut delete = prepare(format!("DELETE FROM {table} WHERE {same} ?{count} IS ?{count}"))?;
+        let key = self.schema()?.key;
+        let row_id = columns.iter().position(|column| {
+            key == [column.name.clone()] && column.declared.eq_ignore_ascii_case("integer")
+        });
 
         for images in shipment.upserts_and_removals() {
             let images = images?;
+            if let Some(column) = row_id.filter(|&column| images.columns[column].null_count() > 0) {
+                return Err(Error::refused(
+                    format!(
+                        "a row has no `{}`, for which SQLite would make up a number",
+                        columns[column].name
+                    ),
+                    "leave such rows out with a `where`, or drop the table; it is then made and filled anew",
+                ));
+            }
             let cells = itertools::izip!(&images.columns, &shipment.fields, columns)
                 .map(|(values, field, column)| cells(values, field.def.field_type, column));
             let cells: Vec<Vec<Value>> = cells.try_collect()?;

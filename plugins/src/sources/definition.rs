@@ -12,11 +12,7 @@ use engine::{
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::{
-    database::{Binding, Safety},
-    file::{DecimalMark, Duplicates, Encoding, Format, Separator},
-    odata::Service,
-};
+use super::settings::{Binding, DecimalMark, Duplicates, Encoding, Format, Safety, Separator, Service};
 use crate::{connection::TableName, shell::CommandLine};
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -49,6 +45,8 @@ pub struct SourceDef {
     pub(super) query: Option<Template>,
     /// The field whose value rises with each change.
     pub(super) delta_field: Option<String>,
+    /// The fields that tell rows apart, where the database does not say.
+    pub(super) key: Option<Names>,
     pub(super) safety: Option<Safety>,
     /// Whether changes are read from the database's log.
     pub(super) cdc: bool,
@@ -117,6 +115,7 @@ impl SourceDef {
             ("table", self.table.is_some()),
             ("query", self.query.is_some()),
             ("delta_field", self.delta_field.is_some()),
+            ("key", self.key.is_some()),
             ("safety", self.safety.is_some()),
             ("cdc", self.cdc),
             ("push", self.push),

@@ -10,6 +10,7 @@ mod odata;
 mod push;
 mod rows;
 mod sample;
+mod settings;
 mod shape;
 mod spool;
 
@@ -19,9 +20,10 @@ pub(crate) use database::Databases;
 pub use database::{Backlog, FIELDS_FILE};
 pub use definition::SourceDef;
 use engine::{Problem, Variables, source::Source};
-pub(crate) use file::{DecimalMark, Format, Separator};
-pub use file::{Encoding, Proposal, ProposedColumn, propose};
+pub use file::{Proposal, ProposedColumn, propose};
 pub use push::Post;
+pub use settings::Encoding;
+pub(crate) use settings::{DecimalMark, Format, Separator};
 
 /// A kind of source, chosen by the key that says where its rows are.
 struct Kind {
@@ -41,7 +43,7 @@ const KINDS: [Kind; 5] = [
     },
     Kind {
         key: "connection",
-        options: &["table", "query", "delta_field", "safety", "cdc"],
+        options: &["table", "query", "delta_field", "key", "safety", "cdc"],
         check: database::check,
         open: database::open,
     },

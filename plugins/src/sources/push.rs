@@ -9,7 +9,6 @@ use engine::{
 use twox_hash::XxHash3_128;
 
 use super::{SourceDef, file, shape::Shape, spool::Spool};
-use crate::Warehouse;
 
 struct PushSource {
     def: SourceDef,
@@ -50,15 +49,14 @@ pub struct Post {
 }
 
 impl Post {
-    pub fn new(warehouse: &Warehouse, source: &str) -> Result<Self> {
-        let source = warehouse.model.source(source)?.name.clone();
-        let def = warehouse.source(&source)?.clone();
+    /// `root` is the project's folder.
+    pub(crate) fn new(source: String, def: SourceDef, root: &Path) -> Result<Self> {
         if !def.push {
             return Err(Problem::new(format!("`{source}` takes no posts"))
                 .help("give it `push: true`")
                 .into());
         }
-        let body = Spool::new(warehouse.root(), "the post".to_owned())?;
+        let body = Spool::new(root, "the post".to_owned())?;
         Ok(Self { def, source, body, digest: XxHash3_128::new() })
     }
 

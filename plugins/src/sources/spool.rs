@@ -12,11 +12,7 @@ use engine::{
     source::{Delivery, Intake},
 };
 
-use super::{
-    SourceDef,
-    file::{self, Format},
-    shape::Shape,
-};
+use super::{SourceDef, file, settings::Format, shape::Shape};
 
 /// More than this in one load is a program or a server that never ends.
 const MAX_BYTES: u64 = 256 << 30;

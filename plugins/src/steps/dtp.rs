@@ -8,7 +8,7 @@ use engine::{DeletePrevious, definition::Which};
 use serde::Deserialize;
 
 use super::site::{Role, Site, StepType, at};
-use crate::{bridge::counted, warehouse::Warehouse};
+use crate::{counted, warehouse::Warehouse};
 
 struct Transfer {
     dtp: String,

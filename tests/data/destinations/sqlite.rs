@@ -126,3 +126,16 @@ fn cleanup_frees_what_old_exports_have_computed() {
     assert!(project.data_files().len() <= before + 1);
     assert_eq!(project.change(",b,2").run("nightly").mirrored(), "a,2 b,3");
 }
+
+#[test]
+fn a_table_of_the_user_does_not_drop_or_renumber_rows() {
+    for (table, rows, cause) in [
+        ("k TEXT, v INT UNIQUE ON CONFLICT REPLACE", ",a,1 ,b,1", "UNIQUE"),
+        ("k TEXT, v INTEGER PRIMARY KEY", ",a,", "make up a number"),
+    ] {
+        let project = hub(TABLE, "");
+        let database = rusqlite::Connection::open(project.path("out.db")).unwrap();
+        database.execute_batch(&format!("CREATE TABLE t ({table})")).unwrap();
+        assert_has(&project.change(rows).refuses("run nightly"), &[cause]);
+    }
+}

@@ -93,7 +93,7 @@ impl<'a> NewFiles<'a> {
     pub fn finish(mut self) -> Result<Vec<Box<dyn EngineData>>> {
         self.write()?;
         let folder = &self.lake.folder;
-        File::open(folder).and_then(|folder| folder.sync_all()).map_err(Error::io("sync", folder))?;
+        engine::sync_path(folder).map_err(Error::io("sync", folder))?;
         Ok(self.added)
     }
 }

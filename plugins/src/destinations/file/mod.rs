@@ -9,20 +9,21 @@ mod write;
 use std::{
     fs::{self, File},
     io::{self, ErrorKind},
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 use engine::{
-    Error, Piece, Problem, Result, Template, Variables,
+    Error, Problem, Result, Template, Variables,
     destination::{Cargo, Destination, Holding, Label, Shipment},
 };
 use itertools::Itertools;
 #[cfg(feature = "delta-lake")]
 pub use write::parquet;
 
-use super::DestinationDef;
-
-pub const MODE_COLUMN: &str = "recordmode";
+use super::{
+    DestinationDef,
+    naming::{MODE_COLUMN, path},
+};
 
 pub struct Files<'a> {
     def: &'a DestinationDef,
@@ -34,22 +35,6 @@ pub struct Files<'a> {
     /// Whether the first delta under this name may go without a number.
     is_fresh: bool,
     prepared: Label,
-}
-
-/// The file's name with its variables written out.
-pub fn path(file: &Template, variables: &dyn Variables) -> Result<String, Problem> {
-    let pieces = variables.expand(&file.0).map_err(Problem::new)?;
-    let climbs = |piece: &Piece| matches!(piece, Piece::Value(value) if Path::new(&value.to_string()).components().any(|part| part == Component::ParentDir));
-    let path = file.text(variables).map_err(Problem::new)?;
-    if file.moves() && pieces.iter().any(climbs) {
-        return Err(Problem::new(format!("a variable leads out of the folder in {path}"))
-            .help("give it a value without `..`"));
-    }
-    if file.0.contains('*') || file.0.is_empty() || file.0.ends_with('/') {
-        return Err(Problem::new(format!("`{}` is not the name of one file", file.0))
-            .help("write one such as out/orders.csv; each delta adds its request's number to it"));
-    }
-    Ok(path)
 }
 
 impl<'a> Files<'a> {
@@ -106,7 +91,7 @@ fn files_beside(path: &Path, wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Pa
 }
 
 fn sync_folder_of(path: &Path) -> io::Result<()> {
-    File::open(path.with_file_name(""))?.sync_all()
+    engine::sync_path(&path.with_file_name(""))
 }
 
 impl Destination for Files<'_> {

@@ -2,7 +2,8 @@
 
 use engine::{DeltaProcess, Problem, Unknown, Variables};
 
-use super::{generic::Scale, query, settings::Interval};
+use super::{generic::Scale, query};
+use crate::sources::settings::Interval;
 use crate::{
     connection::Connection,
     sources::{SourceDef, shape::folded},
@@ -17,6 +18,16 @@ pub fn check(def: &SourceDef, _: &str, variables: &dyn Variables) -> Vec<Problem
     let process = def.process();
     if def.safety.is_some() && def.delta_field.is_none() {
         refuse("safety", "`safety` widens or delays a delta by `delta_field`".into(), "leave it out");
+    }
+    let overwrites = matches!(process, DeltaProcess::After | DeltaProcess::AfterDelete);
+    if def.key.is_some() && (def.delta_field.is_none() || overwrites) {
+        let why = "a source's `key` is for a delta by `delta_field` whose rows add up";
+        refuse("key", why.into(), "leave it out; the store has the key");
+    }
+    for name in def.key.iter().flat_map(|key| key.iter()) {
+        if !def.fields.keys().any(|own| folded(own) == folded(name)) {
+            refuse("key", format!("the source has no field `{name}`"), "name fields that it reads");
+        }
     }
     if def.cdc {
         let idle = [

@@ -11,13 +11,12 @@ mod postgres;
 mod pushdown;
 mod query;
 mod reader;
-mod settings;
 mod sqlite;
 mod stretches;
 
 use std::{collections::BTreeMap, path::Path};
 
-pub use binding::{Binding, Databases};
+pub use binding::Databases;
 pub use cdc::Backlog;
 pub use check::check;
 pub use described::FIELDS_FILE;
@@ -27,10 +26,9 @@ use engine::{
 };
 use layout::Layout;
 use reader::{Reader, Select};
-pub use settings::Safety;
 use stretches::Stretches;
 
-use super::{SourceDef, shape::Shape};
+use super::{SourceDef, settings::Binding, shape::Shape};
 use crate::connection::{Connection, postgres::Purpose};
 
 struct DatabaseSource {

@@ -12,13 +12,11 @@ use super::{
     blocks::BLOCK_BYTES,
     csv,
     input::Input,
-    json,
-    options::Format,
-    parquet,
+    json, parquet,
     reading::{Outcome, Reading},
     xlsx,
 };
-use crate::sources::{SourceDef, rows::Pass, sample::Sample, shape::Shape};
+use crate::sources::{SourceDef, rows::Pass, sample::Sample, settings::Format, shape::Shape};
 
 /// So much of a big file is read ahead, so that its spelling is seldom assumed wrongly.
 const TRIAL_BYTES: usize = 64 * 1024;

@@ -15,10 +15,9 @@ use super::{
     input::Input,
     known::{Change, Known, Marks, Memory},
     listing::differ_in_digits_only,
-    options::Duplicates,
     reading::Extent,
 };
-use crate::sources::{SourceDef, sample::Sample, shape::Shape};
+use crate::sources::{SourceDef, sample::Sample, settings::Duplicates, shape::Shape};
 
 /// The mark with the names of the last delivery in parts.
 const PARTS: &str = "parts";

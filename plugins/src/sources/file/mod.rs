@@ -1,6 +1,7 @@
 //! The file source. Its files are only ever read.
 
 mod blocks;
+mod check;
 mod csv;
 mod decode;
 mod formats;
@@ -9,7 +10,6 @@ mod json;
 mod known;
 mod listing;
 mod load;
-mod options;
 mod parquet;
 mod reading;
 mod seekable;
@@ -20,6 +20,7 @@ mod xlsx;
 
 use std::path::{Path, PathBuf};
 
+pub use check::check;
 use engine::{
     DeltaProcess, Error, Result, Template,
     source::{Intake, Source, Stretch, Tracking},
@@ -28,7 +29,6 @@ use formats::Reader;
 use input::Input;
 use known::Marks;
 use load::Load;
-pub use options::{DecimalMark, Duplicates, Encoding, Format, Separator, check};
 use reading::Outcome;
 pub use survey::{Proposal, ProposedColumn, propose};
 

@@ -3,13 +3,13 @@
 mod client;
 mod filter;
 mod page;
-mod settings;
 
 use std::{
     collections::{BTreeMap, HashSet},
     path::{Path, PathBuf},
 };
 
+use crate::sources::settings::Service;
 use client::{Ask, Client};
 use engine::{
     DeltaProcess, Error, Problem, Result, Variables,
@@ -18,10 +18,9 @@ use engine::{
 };
 use page::Page;
 use serde::{Deserialize, Serialize};
-pub use settings::Service;
 use url::Url;
 
-use super::{SourceDef, file::DecimalMark, shape::Shape, spool::Spool};
+use super::{SourceDef, settings::DecimalMark, shape::Shape, spool::Spool};
 
 struct ODataSource {
     def: SourceDef,
@@ -105,6 +104,11 @@ impl Source for ODataSource {
             rows.add(b"[]")?;
         }
         let read = rows.read(&self.def, &mut shape, intake)?;
+        let adds_up = !matches!(shape.process, DeltaProcess::After | DeltaProcess::AfterDelete);
+        if adds_up && read.rows > 0 && position.clone().map(Wanted::Since) == Some(intake.wanted()) {
+            let help = "nothing was loaded, since the same rows would come again; have the service checked";
+            return Err(client.refusal("it sent rows, and the delta link that was asked for", help));
+        }
         position.map(|position| intake.advance(position, Vec::new())).transpose()?;
         read.deliver(&self.def, &shape, intake)
     }

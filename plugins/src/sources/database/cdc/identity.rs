@@ -4,7 +4,7 @@ use engine::{DeltaProcess, Error, Result};
 
 use crate::{
     connection::postgres::Session,
-    sources::database::{binding::Target, layout::Layout},
+    sources::{database::layout::Layout, settings::Target},
 };
 
 /// What keeps a table from being followed, whether it logs whole old rows, and the columns by which it

@@ -9,7 +9,7 @@ mod pgoutput;
 mod position;
 mod slot;
 
-use std::{sync::atomic::AtomicBool, thread::sleep};
+use std::{collections::BTreeMap, sync::atomic::AtomicBool, thread::sleep};
 
 use changes::Changes;
 use engine::{
@@ -22,13 +22,13 @@ pub use slot::Backlog;
 use slot::Slot;
 
 use super::{
-    binding::Binding,
     layout::Layout,
     postgres::{POLL, Table},
     query,
     reader::{Reader, Select},
     stretches::{Read, Stretches},
 };
+use crate::sources::settings::Binding;
 use crate::{
     connection::{
         Connection, NEVER, Relation,
@@ -70,6 +70,16 @@ fn follow(def: &SourceDef, shape: &Shape, server: &Server, intake: &dyn Intake) 
                 .ok_or_else(|| start_over(shape, "its position is not one in the log"))?;
             let slot = Slot::locked(&table.session, &position.slot)?;
             let end = check_unbroken(&slot, &position, oid, shape)?;
+            let columns = column_numbers(&table, oid)?;
+            let is_another = |name: &&String| {
+                position.columns.get(*name).is_some_and(|old| columns.get(*name) != Some(old))
+            };
+            if let Some(name) = layout.columns.iter().flatten().map(|column| &column.name).find(is_another) {
+                return Err(start_over(
+                    shape,
+                    &format!("the column `{name}` was made anew, or has traded its name"),
+                ));
+            }
             let changes =
                 Changes { table: &table, layout: &layout, identity: &identity, position: &position, end };
             let read = Stretches::write(intake, |stretches| changes.read(stretches))?;
@@ -81,6 +91,7 @@ fn follow(def: &SourceDef, shape: &Shape, server: &Server, intake: &dyn Intake) 
             (
                 Position {
                     next: end,
+                    columns,
                     snapshot: position.snapshot.filter(|snapshot| end < snapshot.until),
                     ..position
                 },
@@ -133,7 +144,13 @@ fn start(table: &Table<'_>, oid: u32, name: String) -> Result<Position> {
         horizon: seen.get::<_, i64>(1) as u32,
         open: seen.get::<_, Vec<i64>>(2).into_iter().map(|xid| xid as u32).collect(),
     };
-    Ok(Position { slot: name.clone(), table: oid, membership, next, snapshot: Some(snapshot) })
+    let columns = column_numbers(table, oid)?;
+    Ok(Position { slot: name.clone(), table: oid, columns, membership, next, snapshot: Some(snapshot) })
+}
+
+fn column_numbers(table: &Table<'_>, oid: u32) -> Result<BTreeMap<String, i16>> {
+    let sql = "SELECT attname::text, attnum FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped";
+    Ok(table.session.query(sql, &[&oid])?.iter().map(|row| (row.get(0), row.get(1))).collect())
 }
 
 /// Refuses to go on if a change could have been missed. Gives the end of the log.

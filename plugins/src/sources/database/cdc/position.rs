@@ -1,6 +1,6 @@
 //! How far a source has read the log.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,8 @@ impl fmt::Display for Lsn {
 pub struct Position {
     pub slot: String,
     pub table: u32,
+    /// The number of each of its columns, which a column made anew or renamed does not have.
+    pub columns: BTreeMap<String, i16>,
     /// The table's entry in the publication, which changes if it is taken out and put back.
     pub membership: Option<u32>,
     /// Every transaction that committed before it is loaded.

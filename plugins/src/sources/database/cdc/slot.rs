@@ -1,10 +1,13 @@
 //! A connection's replication slot, and its publication of the same name.
 
-use engine::Result;
+use engine::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::position::Lsn;
 use crate::connection::{postgres::Session, quote};
+
+/// The comment on a publication that a first load has made.
+const OURS: &str = "made by deltachain";
 
 pub struct Slot<'a> {
     session: &'a Session<'a>,
@@ -60,12 +63,13 @@ impl<'a> Slot<'a> {
         }))
     }
 
-    /// `None` unless every kind of change to the table is published; else its entry, if it has its own.
+    /// `None` unless every change to every row of the table is published; else its entry, if it has its own.
     pub fn membership(&self, table: u32) -> Result<Option<Option<u32>>> {
         let sql = "SELECT (SELECT oid FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = $2)
                    FROM pg_publication p
                    WHERE pubname = $1 AND pubinsert AND pubupdate AND pubdelete AND pubtruncate
-                     AND $2 IN (SELECT relid FROM pg_get_publication_tables(pubname::text))";
+                     AND $2 IN (SELECT relid FROM pg_get_publication_tables(pubname::text) t
+                                WHERE to_jsonb(t) ->> 'qual' IS NULL)";
         Ok(self.session.query(sql, &[&self.name, &table])?.pop().map(|row| row.get(0)))
     }
 
@@ -79,11 +83,22 @@ impl<'a> Slot<'a> {
             self.drop_slot()?;
         }
         if is_new {
-            session
-                .execute(&format!("CREATE PUBLICATION {publication} WITH (publish_via_partition_root)"))?;
+            session.execute(&format!(
+                "CREATE PUBLICATION {publication} WITH (publish_via_partition_root);
+                 COMMENT ON PUBLICATION {publication} IS '{OURS}'"
+            ))?;
+        }
+        let listed = "SELECT FROM pg_get_publication_tables($1) WHERE relid = $2";
+        if session.query(listed, &[&self.name, &table])?.is_empty() {
+            session.execute(&format!("ALTER PUBLICATION {publication} ADD TABLE ONLY {sql}"))?;
         }
         if self.membership(table)?.is_none() {
-            session.execute(&format!("ALTER PUBLICATION {publication} ADD TABLE ONLY {sql}"))?;
+            return Err(Error::refused(
+                format!(
+                    "the publication {publication} leaves out some rows of {sql}, or some kinds of change"
+                ),
+                "publish all of them, or give the connection another `slot`",
+            ));
         }
         if self.standing()?.is_none() {
             session.query("SELECT FROM pg_create_logical_replication_slot($1, 'pgoutput')", &[&self.name])?;
@@ -104,8 +119,8 @@ impl<'a> Slot<'a> {
     pub fn remove(&self) -> Result<()> {
         self.drop_slot()?;
         let own =
-            "SELECT FROM pg_publication WHERE pubname = $1 AND pg_get_userbyid(pubowner) = current_user";
-        match self.session.query(own, &[&self.name])?.is_empty() {
+            "SELECT FROM pg_publication WHERE pubname = $1 AND obj_description(oid, 'pg_publication') = $2";
+        match self.session.query(own, &[&self.name, &OURS])?.is_empty() {
             true => Ok(()),
             false => self.session.execute(&format!("DROP PUBLICATION {}", quote(self.name))),
         }

@@ -4,6 +4,7 @@
 //! open. A transaction stamps its rows no lower than what was committed before it began, so no later
 //! commit can bring a row below the position. That needs no clock and no right to watch other sessions.
 
+mod identity;
 mod scale;
 mod sieve;
 
@@ -11,6 +12,7 @@ use engine::{
     Error, Result,
     source::{Intake, SourceRows, Wanted},
 };
+use identity::Remembered;
 pub use scale::Scale;
 use serde::{Deserialize, Serialize};
 use sieve::{Sieve, Window};
@@ -33,6 +35,7 @@ struct Position {
     reached: Option<i64>,
     /// Where it can move to once these transactions have ended.
     pending: Option<(i64, Writers)>,
+    remembered: Remembered,
 }
 
 pub fn delta(
@@ -74,11 +77,11 @@ pub fn delta(
     // Without data, only the rows that the next delta will meet need be seen.
     let first = if intake.wanted() == (Wanted::Init { with_data: false }) { window.next } else { from };
     select.conditions.extend(first.map(|_| scale.between(field, first, None, true)));
-    let (known, mut memo) = (intake.memo()?, Vec::new());
+    let (known, mut memo) = ((intake.memo()?, position.remembered.clone()), Vec::new());
     let read = Stretches::write(intake, |stretches| {
-        let mut sieve = Sieve::new(layout, field, window, known, stretches);
+        let mut sieve = Sieve::new(def, layout, field, window, known, stretches);
         reader.read(layout, &select, &mut sieve)?;
-        memo = sieve.into_memo();
+        (memo, position.remembered) = sieve.finish()?;
         Ok(())
     })?;
     Ok(Read { position: Some((serde_json::to_string(&position)?, memo)), ..read })
@@ -90,7 +93,14 @@ impl Position {
         let scale = Scale::of(layout.shape.fields[field].field_type).unwrap_or(Scale::Counter);
         let table = def.table.as_ref().map(|table| table.name.to_lowercase());
         let Wanted::Since(saved) = intake.wanted() else {
-            return Ok(Self { table, column, scale, reached: None, pending: None });
+            return Ok(Self {
+                table,
+                column,
+                scale,
+                reached: None,
+                pending: None,
+                remembered: Remembered::default(),
+            });
         };
         let saved = serde_json::from_str::<Self>(&saved).ok();
         let is_moved =

@@ -14,7 +14,7 @@ use engine::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::sources::database::settings::Interval;
+use crate::sources::settings::Interval;
 
 const DAY: i64 = 86_400_000_000;
 

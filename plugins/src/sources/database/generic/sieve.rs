@@ -4,7 +4,7 @@
 //! also those with no stamp. Their hashes are kept with the position, so each is delivered once.
 
 use engine::{
-    DeltaProcess, Result,
+    Result,
     arrow::{
         array::{AsArray, BooleanArray},
         compute::filter,
@@ -12,8 +12,12 @@ use engine::{
     source::SourceRows,
 };
 
-use super::scale::Scale;
+use super::{
+    identity::{Identity, Remembered, edited_or_new},
+    scale::Scale,
+};
 use crate::sources::{
+    SourceDef,
     database::{collect::Sink, layout::Layout},
     sample,
 };
@@ -33,8 +37,12 @@ pub struct Sieve<'a> {
     layout: &'a Layout<'a>,
     field: usize,
     window: Window,
-    /// The fields by which a row is known again.
-    identity: Vec<usize>,
+    identity: Identity,
+    before: Remembered,
+    /// Whether a row was let through that could be an edit of a known one.
+    has_suspect: bool,
+    /// As in [`Remembered`], for the rows in the memo.
+    newest: Option<i64>,
     /// Sorted. Each hash stands for one row, so rows that are all alike are still counted.
     known: Vec<u64>,
     /// At the first of equal hashes, how many of them have been met.
@@ -45,24 +53,26 @@ pub struct Sieve<'a> {
 
 impl<'a> Sieve<'a> {
     pub fn new(
+        def: &SourceDef,
         layout: &'a Layout<'a>,
         field: usize,
         window: Window,
-        known: Vec<u64>,
+        (known, before): (Vec<u64>, Remembered),
         sink: &'a mut dyn Sink,
     ) -> Self {
-        // An edit must come through where rows overwrite, and must not count again where they add up.
-        let overwrites = matches!(layout.shape.process, DeltaProcess::After | DeltaProcess::AfterDelete);
-        let identity = match overwrites || layout.key.is_empty() {
-            true => (0..layout.shape.fields.len()).collect(),
-            false => layout.key.iter().copied().filter(|key| *key != field).chain([field]).collect(),
-        };
-        Self { layout, field, window, identity, met: vec![0; known.len()], known, memo: Vec::new(), sink }
+        let (identity, met) = (Identity::new(def, layout, field, &before), vec![0; known.len()]);
+        let (has_suspect, newest, memo) = Default::default();
+        Self { layout, field, window, identity, before, has_suspect, newest, known, met, memo, sink }
     }
 
-    pub fn into_memo(mut self) -> Vec<u64> {
+    /// What the next delta must know.
+    pub fn finish(mut self) -> Result<(Vec<u64>, Remembered)> {
+        let met: usize = self.met.iter().map(|met| *met as usize).sum();
+        if self.before.is_fragile && self.has_suspect && met < self.known.len() {
+            return Err(edited_or_new(self.layout));
+        }
         self.memo.sort_unstable();
-        self.memo
+        Ok((self.memo, self.identity.remembered(self.layout, self.newest)))
     }
 
     fn meets_again(&mut self, hash: u64) -> bool {
@@ -80,24 +90,29 @@ impl Sink for Sieve<'_> {
     fn take(&mut self, rows: SourceRows, bytes: usize) -> Result<()> {
         let (ticks, Window { from, to, next }) = (Scale::column(&rows.columns[self.field])?, self.window);
         let comes_again = |tick: Option<i64>| tick.is_none() || tick >= next;
+        let hash = |fields: &Vec<usize>| {
+            sample::wide_hashes(self.layout.shape, fields.iter().copied(), &rows, ticks.len())
+        };
         let hashes = match self.known.is_empty() && !ticks.iter().any(comes_again) {
             true => vec![0; ticks.len()],
-            false => {
-                sample::wide_hashes(self.layout.shape, self.identity.iter().copied(), &rows, ticks.len())
-            }
+            false => hash(&self.identity.fields),
         };
-        let is_new = |(tick, hash): (Option<i64>, u64)| {
+        let former: Vec<_> =
+            self.identity.former.iter().filter(|_| !self.known.is_empty()).map(hash).collect();
+        let is_new = |(row, tick): (usize, Option<i64>)| {
             if tick.is_some() && tick < from {
                 return false;
             }
-            let is_known = self.meets_again(hash);
+            let is_known = [&hashes].into_iter().chain(&former).any(|hashes| self.meets_again(hashes[row]));
             let is_due = to.is_none() || tick <= to;
             if (is_known || is_due) && comes_again(tick) {
-                self.memo.push(hash);
+                self.memo.push(hashes[row]);
+                self.newest = self.newest.max(tick.or(Some(i64::MAX)));
             }
+            self.has_suspect |= !is_known && tick <= self.before.newest;
             is_due && !is_known
         };
-        let new: Vec<bool> = ticks.iter().zip(hashes).map(is_new).collect();
+        let new: Vec<bool> = ticks.iter().enumerate().map(is_new).collect();
         self.sink.take(if new.contains(&false) { only(rows, new)? } else { rows }, bytes)
     }
 }

@@ -15,12 +15,12 @@ use values::Next;
 
 use super::{
     blocks::{Block, Blocks, last_line, line_ends},
-    options::Format,
     reading::{Outcome, Reading},
 };
 use crate::sources::{
     grid::{Grid, Row},
     rows::Rows,
+    settings::Format,
     shape::MAX_COLUMNS,
 };
 

@@ -18,17 +18,13 @@ pub use proposal::{Proposal, ProposedColumn};
 use sink::Sink;
 use types::{Context, Guess};
 
-use super::{
-    blocks::BLOCK_BYTES,
-    csv,
-    input::Input,
-    json,
-    options::{DecimalMark, Encoding, Format},
-    parquet,
-    reading::Reading,
-    xlsx,
+use super::{blocks::BLOCK_BYTES, csv, input::Input, json, parquet, reading::Reading, xlsx};
+use crate::sources::{
+    SourceDef,
+    rows::Pass,
+    settings::{DecimalMark, Encoding, Format},
+    shape::Shape,
 };
-use crate::sources::{SourceDef, rows::Pass, shape::Shape};
 
 /// What the start of a file says of one table in it.
 struct Table {

@@ -20,8 +20,8 @@ const SPARE_DIGITS: u8 = 3;
 const LEAST: (u8, u8) = (15, 2);
 const INT_DIGITS: u8 = 18;
 const FLOAT_DIGITS: usize = 17;
-/// In days since 1970: the years 1900 to 2199, and 9999.
-const LIKELY_DAYS: [std::ops::Range<i64>; 2] = [-25_567..84_006, 2_932_532..2_932_897];
+/// In days since 1970: the years 1900 to 2199, and 2999 and 9999, which stand for no end.
+const LIKELY_DAYS: [std::ops::Range<i64>; 3] = [-25_567..84_006, 375_835..376_200, 2_932_532..2_932_897];
 
 const MARKS: [Spelling; 2] = [Spelling::DecimalPoint, Spelling::DecimalComma];
 const ORDERS: [Spelling; 2] = [Spelling::DayFirst, Spelling::MonthFirst];

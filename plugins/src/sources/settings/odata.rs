@@ -40,12 +40,12 @@ impl Default for Retry {
 #[derive(Clone)]
 pub struct Service {
     /// That of the entity set, with no login.
-    pub(super) url: Url,
+    pub(in crate::sources) url: Url,
     /// The value of the `Authorization` header.
-    pub(super) login: Option<String>,
-    pub(super) page_size: u32,
-    pub(super) timeout: Duration,
-    pub(super) retry: Retry,
+    pub(in crate::sources) login: Option<String>,
+    pub(in crate::sources) page_size: u32,
+    pub(in crate::sources) timeout: Duration,
+    pub(in crate::sources) retry: Retry,
     plain_http: bool,
 }
 
@@ -86,15 +86,15 @@ impl Service {
         })
     }
 
-    pub(super) fn host(&self) -> &str {
+    pub(in crate::sources) fn host(&self) -> &str {
         self.url.host_str().unwrap_or_default()
     }
 
-    pub(super) fn entity_set(&self) -> &str {
+    pub(in crate::sources) fn entity_set(&self) -> &str {
         self.url.path().rsplit('/').next().unwrap_or_default()
     }
 
-    pub(super) fn check(&self) -> Option<Problem> {
+    pub(in crate::sources) fn check(&self) -> Option<Problem> {
         let is_bare = self.url.scheme() == "http" && !is_this_machine(self.host());
         (is_bare && self.login.is_some() && !self.plain_http).then(|| {
             Problem::new("over http://, anybody on the way can read the password")
