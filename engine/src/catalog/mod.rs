@@ -29,6 +29,8 @@ const MIGRATIONS: &[&str] = &[include_str!("0001_initial.sql")];
 const ALIVE: i64 = i64::MAX;
 /// Readers wait for nothing longer than SQLite's recovery after a crash.
 const BUSY: Duration = Duration::from_secs(60);
+/// So many free pages are not worth giving back.
+const FEW_PAGES: i64 = 1024;
 
 pub struct Catalog {
     path: PathBuf,
@@ -88,6 +90,16 @@ impl Catalog {
             let (connection, copy) = (self.connect()?, home.join(FILE));
             connection.execute("VACUUM INTO CAST(? AS TEXT)", (copy.as_os_str().as_encoded_bytes(),))?;
             crate::storage::sync_path(&copy).map_err(Error::io("sync", copy))?;
+        }
+        Ok(())
+    }
+
+    /// Gives back to the disk what a cleanup has freed, if that is most of the file.
+    pub fn shrink(&self) -> Result<()> {
+        let Some(connection) = self.writer.as_ref().map(Mutex::lock) else { return Ok(()) };
+        let pages = |which| connection.pragma_query_value(None, which, |row| row.get::<_, i64>(0));
+        if pages("freelist_count")? > (pages("page_count")? / 2).max(FEW_PAGES) {
+            connection.execute_batch("VACUUM")?;
         }
         Ok(())
     }

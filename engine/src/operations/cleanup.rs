@@ -57,6 +57,7 @@ impl Engine {
                 }
                 None => report.note("a query or a backup is reading, so the freed files go the next time"),
             }
+            self.catalog.shrink()?;
             Ok(report)
         })
     }

@@ -42,9 +42,9 @@ impl Grain {
         rows <= self.fraction(16) && rows * segment.row_bytes() <= LARGE_BYTES / 4
     }
 
-    /// Whether a segment has enough rows, or wide enough ones, not to be merged with others.
+    /// Whether a segment's file has enough rows, or wide enough ones, not to be merged with others.
     pub(crate) fn is_large(self, segment: &Segment) -> bool {
-        let rows = segment.len() as usize;
+        let rows = segment.file.rows as usize;
         rows >= self.fraction(2) || rows * segment.row_bytes() >= LARGE_BYTES
     }
 

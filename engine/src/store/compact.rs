@@ -8,12 +8,16 @@ use crate::{
     error::Result,
     fold::Rules,
     reconcile::{Scope, Step, reconcile},
-    storage::{Heat, Segment, Writer},
+    storage::{Heat, Segment, Writer, count},
     table::Table,
 };
 
-/// Segments that are not large are merged, once a partition has this many of them.
-const CROWD: usize = 12;
+/// Segments of small or sparse files are merged, once a partition has this many of them.
+const CROWD: usize = 24;
+/// The newest of them stay, since their rows are the likeliest to change again.
+const SPARED: usize = 8;
+/// One change copies about so many files' worth of rows out of sparse files.
+const MOST_FILES: u64 = 2;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Urgency {
@@ -29,25 +33,48 @@ pub fn compact(
     urgency: Urgency,
     writer: &Writer<'_>,
 ) -> Result<Vec<Segment>> {
-    let grain = writer.grain();
-    let crowd = if urgency == Urgency::Now { 2 } else { CROWD };
-    let (mut kept, candidates): (Vec<_>, Vec<_>) = active
+    let (grain, is_urgent) = (writer.grain(), urgency == Urgency::Now);
+    // To pass over a dead row costs a small part of copying a live one, and rows that have just died
+    // mostly have neighbours that soon will. So few dead rows in all are borne with for longer.
+    let is_bloated = is_urgent || active.iter().map(dead_rows).sum::<u64>() * 4 > count(&active);
+    let is_sparse = |segment: &Segment| {
+        !grain.is_dense(segment) && (is_bloated || dead_rows(segment) > 3 * segment.len())
+    };
+    let (candidates, mut kept): (Vec<_>, Vec<_>) = active
         .into_iter()
-        .partition(|segment| segment.file.cold || grain.is_dense(segment) && grain.is_large(segment));
-    let by_partition = candidates.into_iter().map(|segment| (segment.partition(table), segment));
+        .partition(|segment| !segment.file.cold && (is_sparse(segment) || !grain.is_large(segment)));
+    let sparse = candidates.iter().filter(|segment| is_sparse(segment));
+    let sheds = is_bloated || sparse.map(dead_rows).sum::<u64>() >= 2 * grain.file_rows as u64;
 
+    let by_partition = candidates.into_iter().map(|segment| (segment.partition(table), segment));
     let mut victims = Vec::new();
     for (_, segments) in
         &by_partition.sorted_by(|a, b| a.0.cmp(&b.0)).chunk_by(|(partition, _)| partition.clone())
     {
         let segments = segments.map(|(_, segment)| segment).collect_vec();
-        let crowded = segments.len() >= crowd;
-        for segment in segments {
-            if crowded || !grain.is_dense(&segment) { &mut victims } else { &mut kept }.push(segment);
+        let merged = match segments.len() {
+            all @ 2.. if is_urgent => all,
+            all if all >= grain.at_most(CROWD).max(4) => all - SPARED.min(all / 3),
+            _ => 0,
+        };
+        for (place, segment) in segments.into_iter().enumerate() {
+            if place < merged || sheds && is_sparse(&segment) { &mut victims } else { &mut kept }
+                .push(segment);
         }
     }
+    // Files that decay alike come due together, and one night is not to pay for them all.
+    let mut sparse_rows = 0;
+    kept.extend(victims.extract_if(.., |segment| {
+        let waits = !is_urgent && is_sparse(segment) && sparse_rows >= MOST_FILES * grain.file_rows as u64;
+        sparse_rows += if is_sparse(segment) { segment.len() } else { 0 };
+        waits
+    }));
     kept.extend(rewrite(table, victims, Heat::Hot, writer)?);
     Ok(kept)
+}
+
+fn dead_rows(segment: &Segment) -> u64 {
+    u64::from(segment.file.rows) - segment.len()
 }
 
 /// The same active rows in new files, sorted by key.
