@@ -144,11 +144,11 @@ fn a_delta_can_start_with_the_whole_change_log() {
 #[test]
 fn many_small_nights_are_compacted() {
     let project = layered("delta: after", "", "");
-    for night in 0..14 {
+    for night in 0..26 {
         project.night(&many(night * 3, 4));
     }
-    assert_eq!(project.rows("total"), "43,43");
-    assert_has(&project.query("EXPLAIN SELECT * FROM s").join("\n"), &["segments=3"]);
+    assert_eq!(project.rows("total"), "79,79");
+    assert_has(&project.query("EXPLAIN SELECT * FROM s").join("\n"), &["segments=11"]);
 }
 
 #[test]

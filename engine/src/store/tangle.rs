@@ -76,14 +76,15 @@ fn waste(key: &[Column], tangled: &[Segment], images: &[Segment], writer: &Write
     let bounds = new.iter().map(|image| Bounds::of(image, key)).collect_vec();
     let Some(span) = Bounds::around(bounds.iter().map(Option::as_ref)) else { return Ok(0) };
     let was_read = |segment: &&Segment| Bounds::overlap(Some(&span), Bounds::of(segment, key).as_ref());
-    let read: u64 = tangled.iter().filter(was_read).map(Segment::len).sum();
+    let segments = tangled.iter().filter(was_read).collect_vec();
+    let read: u64 = segments.iter().map(|segment| segment.len()).sum();
 
-    let sampled = tangled.iter().step_by(tangled.len().div_ceil(SAMPLED));
+    let sampled = segments.iter().step_by(segments.len().div_ceil(SAMPLED).max(1));
     let sample: Vec<_> =
         sampled.map(|segment| sample_keys(segment, key, writer.grain())).flatten_ok().try_collect()?;
     let in_span = sample.iter().filter(|key| (&span.lowest..=&span.highest).contains(key)).count();
     let keys: u64 = new.iter().map(|image| image.len()).sum();
     let needed =
-        (count(tangled) * in_span as u64 / sample.len() as u64).min(keys * writer.grain().file_rows as u64);
+        (read * in_span as u64 / sample.len().max(1) as u64).min(keys * writer.grain().file_rows as u64);
     Ok(read.saturating_sub(needed))
 }
