@@ -32,6 +32,7 @@ mod progress;
 mod query;
 mod reconcile;
 mod report;
+pub mod s3;
 mod selection;
 mod snapshot;
 pub mod source;

@@ -9,6 +9,7 @@ use crate::{
     memory::Memory,
     mode::DeltaProcess,
     problem::{Problem, Unknown},
+    s3::Service,
     table::{Kind, Table},
     variables::Template,
 };
@@ -21,6 +22,8 @@ pub struct Model {
     pub(crate) views: IndexMap<String, Template>,
     pub(crate) dtps: IndexMap<String, Dtp>,
     pub(crate) memory: Memory,
+    /// The server that `s3://` stands for.
+    pub s3: Service,
 }
 
 #[derive(Debug, Clone)]

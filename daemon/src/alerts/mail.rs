@@ -5,7 +5,7 @@ use std::sync::Arc;
 use chains::Problem;
 use mail_send::{SmtpClientBuilder, mail_builder::MessageBuilder};
 use plugins::http::is_this_machine;
-use rustls::ClientConfig;
+use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::ConfigVerifierExt;
 use serde::Deserialize;
 use ureq::http::Uri;
@@ -90,13 +90,18 @@ impl Mail {
     pub(super) async fn send(&self, message: &Message) -> Result<(), String> {
         let Server { host, port, implicit_tls } = &self.smtp;
         let stays_here = is_this_machine(host) && !implicit_tls;
+        // The system's certificates, among which a company's own are. Mail that stays here needs none.
+        let tls = match stays_here {
+            true => ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+                .with_safe_default_protocol_versions()
+                .map(|tls| tls.with_root_certificates(RootCertStore::empty()).with_no_client_auth()),
+            false => ClientConfig::with_platform_verifier(),
+        };
+        let tls = tls.map_err(|cause| cause.to_string())?;
         let mut client =
-            SmtpClientBuilder::new(host.as_str(), *port).implicit_tls(*implicit_tls).timeout(TIMEOUT);
-        if !stays_here {
-            // The system's certificates, among which a company's own are.
-            let tls = ClientConfig::with_platform_verifier().map_err(|cause| cause.to_string())?;
-            client.tls_connector = Arc::new(tls).into();
-        }
+            SmtpClientBuilder::new_with_tls_connector(host.as_str(), *port, Arc::new(tls).into())
+                .implicit_tls(*implicit_tls)
+                .timeout(TIMEOUT);
         if let Some(user) = &self.user {
             client = client.credentials((user.as_str(), self.password.as_deref().unwrap_or_default()));
         }
@@ -115,6 +120,9 @@ impl Mail {
             }
             client.connect_plain().await?.send(mail).await
         };
-        deliver.await.map_err(|cause| format!("cannot send the mail through {host}:{port}: {cause}"))
+        deliver
+            .await
+            .map(drop)
+            .map_err(|cause| format!("cannot send the mail through {host}:{port}: {cause}"))
     }
 }

@@ -116,7 +116,8 @@ impl Loader<'_> {
                 self.merged
                     .scalars()
                     .flat_map(environment_values)
-                    .chain(surroundings.warehouse.connections.passwords()),
+                    .chain(surroundings.warehouse.connections.passwords())
+                    .chain(engine::s3::secrets()),
             ),
             documents: readable.map(|(file, _)| (file.name.clone(), Arc::clone(&file.document))).collect(),
             surroundings,
@@ -134,6 +135,7 @@ impl Loader<'_> {
             views: merged.read_section("views"),
             dtps: merged.read_section("dtps"),
             memory: merged.setting("memory").unwrap_or_default(),
+            storage: merged.setting("storage").unwrap_or_default(),
             ..Default::default()
         };
         // A DTP belongs to no chain, so it may use the parameters of any.

@@ -14,10 +14,10 @@ use crate::{
     yaml::{self, Entry, Fault, Kind},
 };
 
-const SETTINGS: [&str; 3] = ["timezone", "retention", "memory"];
+const SETTINGS: [&str; 4] = ["timezone", "retention", "memory", "storage"];
 const DATA_SECTIONS: [&str; 6] = ["connections", "sources", "stores", "views", "destinations", "dtps"];
 const OTHER_SECTIONS: [&str; 3] = ["chains", "calendars", "notify"];
-const NOT_IN_THIS_VERSION: [&str; 2] = ["storage", "cluster"];
+const NOT_IN_THIS_VERSION: [&str; 1] = ["cluster"];
 /// Finding a line reads the file up to it, and nobody reads more errors than this.
 const MAX_PLACED: usize = 2000;
 
@@ -144,6 +144,11 @@ impl<'a> Merged<'a> {
     /// The problem's path starts at the top of the project.
     pub fn report(&mut self, problem: &Problem) {
         let reach = Reach::of(&problem.path);
+        if let [setting, rest @ ..] = &problem.path[..]
+            && let Some(definition) = self.find("", setting)
+        {
+            return self.report_in(definition, rest, problem, reach);
+        }
         if let [section, name, rest @ ..] = &problem.path[..]
             && let Some(definition) = self.find(section, name)
         {

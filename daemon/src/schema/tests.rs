@@ -6,7 +6,7 @@ use chains::{
     Problem,
     definition::{Calendar, ChainDef, StepDef},
 };
-use engine::definition::{DtpDef, StoreDef};
+use engine::definition::{DtpDef, StorageDef, StoreDef};
 use plugins::{connection::ConnectionDef, destinations::DestinationDef, sources::SourceDef, steps};
 use serde_json::{Value, json};
 
@@ -27,6 +27,7 @@ fn reader_of(map: &str) -> Option<Read> {
         yaml::read::<T>(node, problems);
     }
     Some(match map {
+        "storage" => read::<StorageDef>,
         "connection" => read::<ConnectionDef>,
         "source" => read::<SourceDef>,
         "store" => read::<StoreDef>,

@@ -5,6 +5,7 @@ mod dtp;
 mod field;
 mod filter;
 mod forms;
+mod scale;
 mod store;
 
 pub use destination::{Outlet, OutletDef};
@@ -13,6 +14,7 @@ pub use field::FieldDef;
 pub use filter::{ConditionDef, FilterDef};
 pub use forms::{Forms, Names};
 use indexmap::IndexMap;
+pub use scale::StorageDef;
 pub use store::{StoreDef, StoreType};
 
 use crate::{memory::Memory, mode::DeltaProcess, variables::Template};
@@ -26,6 +28,7 @@ pub struct Definitions {
     pub destinations: IndexMap<String, OutletDef>,
     pub dtps: IndexMap<String, DtpDef>,
     pub memory: Memory,
+    pub storage: StorageDef,
 }
 
 /// What a source delivers, whatever it reads.

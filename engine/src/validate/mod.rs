@@ -2,6 +2,7 @@
 
 mod destinations;
 mod dtps;
+mod scale;
 mod steps;
 mod tables;
 
@@ -31,6 +32,7 @@ impl Model {
     ) -> (Self, Vec<Problem>) {
         let mut problems = Vec::new();
         let mut model = Self { memory: definitions.memory, ..Self::default() };
+        scale::resolve(definitions, variables, &mut model, &mut problems);
         tables::build(definitions, &mut model, &mut problems);
 
         // A view's columns are known once it is planned, which may need other views.

@@ -108,16 +108,15 @@ fn filterable(metadata: &str, entity_set: &str) -> Vec<Property> {
             _ => continue,
         };
         let attribute = |name: &str| {
-            let found =
-                tag.attributes().flatten().find(|own| own.key.local_name().as_ref() == name.as_bytes());
-            found.map(|own| String::from_utf8_lossy(&own.value).into_owned()).unwrap_or_default()
+            let found = tag.attributes().flatten().find(|own| own.key.local_name().as_ref() == name);
+            found.map(|own| own.value.into_owned()).unwrap_or_default()
         };
         match tag.local_name().as_ref() {
-            b"EntityType" | b"ComplexType" => inside = Some(attribute("Name")),
-            b"EntitySet" if attribute("Name") == entity_set => {
+            "EntityType" | "ComplexType" => inside = Some(attribute("Name")),
+            "EntitySet" if attribute("Name") == entity_set => {
                 wanted = attribute("EntityType").rsplit('.').next().map(str::to_owned);
             }
-            b"Property" if attribute("filterable") != "false" => {
+            "Property" if attribute("filterable") != "false" => {
                 all.push((inside.clone(), Property { name: attribute("Name"), edm_type: attribute("Type") }));
             }
             _ => {}
