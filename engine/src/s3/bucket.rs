@@ -13,7 +13,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, aws::AmazonS3, path::Path};
 use parking_lot::Mutex;
-use tokio::runtime::{Builder, Runtime};
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::AbortHandle,
+};
 
 use super::{
     failure::{cut_short, explain},
@@ -38,6 +41,33 @@ pub struct Object {
     /// It changes whenever the content does.
     pub tag: Option<String>,
     pub modified: DateTime<Utc>,
+}
+
+impl Object {
+    /// The tag without its quotes, which a server may give in one answer and not in another.
+    pub fn version(&self) -> Option<&str> {
+        self.tag.as_deref().map(|tag| tag.trim_matches('"')).filter(|tag| !tag.is_empty())
+    }
+}
+
+/// A request under way. Dropping it gives it up.
+pub(super) struct Pending<T> {
+    answered: mpsc::Receiver<object_store::Result<T>>,
+    task: AbortHandle,
+    server: Arc<str>,
+}
+
+impl<T> Pending<T> {
+    pub(super) fn wait(self) -> io::Result<T> {
+        let answer = self.answered.recv().map_err(|_| io::Error::other("the request could not be made"))?;
+        answer.map_err(|error| explain(&error, &self.server))
+    }
+}
+
+impl<T> Drop for Pending<T> {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
 }
 
 impl From<ObjectMeta> for Object {
@@ -65,17 +95,23 @@ impl Bucket {
     }
 
     /// Requests run on threads of their own, so the caller may be inside any runtime or in none.
-    fn call<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send + 'static>(
+    pub(super) fn start<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send + 'static>(
         &self,
         request: impl FnOnce(Arc<AmazonS3>) -> F,
-    ) -> io::Result<T> {
+    ) -> io::Result<Pending<T>> {
         static RUNTIME: LazyLock<io::Result<Runtime>> =
             LazyLock::new(|| Builder::new_multi_thread().thread_name("s3").enable_all().build());
         let runtime = RUNTIME.as_ref().map_err(|cause| io::Error::new(cause.kind(), cause.to_string()))?;
         let ((answer, answered), request) = (mpsc::sync_channel(1), request(Arc::clone(&self.client)));
-        runtime.spawn(async move { answer.send(request.await).is_ok() });
-        let answer = answered.recv().map_err(|_| io::Error::other("the request could not be made"))?;
-        answer.map_err(|error| explain(&error, &self.server))
+        let task = runtime.spawn(async move { answer.send(request.await).is_ok() }).abort_handle();
+        Ok(Pending { answered, task, server: Arc::clone(&self.server) })
+    }
+
+    pub(super) fn call<T: Send + 'static, F: Future<Output = object_store::Result<T>> + Send + 'static>(
+        &self,
+        request: impl FnOnce(Arc<AmazonS3>) -> F,
+    ) -> io::Result<T> {
+        self.start(request)?.wait()
     }
 
     /// The objects right inside a folder.
@@ -139,7 +175,7 @@ impl Bucket {
     }
 }
 
-fn path(key: &str) -> io::Result<Path> {
+pub(super) fn path(key: &str) -> io::Result<Path> {
     Path::parse(key).map_err(|cause| io::Error::new(io::ErrorKind::InvalidFilename, cause))
 }
 

@@ -26,6 +26,10 @@ pub fn explain(error: &Error, server: &str) -> io::Error {
         _ if code == Some("NoSuchBucket") => {
             (Kind::Other, format!("{server} has no such bucket; create it, or correct its name"))
         }
+        _ if code == Some("NoSuchUpload") => (Kind::NotFound, format!("{server} has ended the upload")),
+        Error::InvalidPath { source } => {
+            (Kind::InvalidFilename, format!("a key there is no path; rename that object ({source})"))
+        }
         Error::NotFound { .. } => (Kind::NotFound, "there is no such object".to_owned()),
         Error::AlreadyExists { .. } => (Kind::AlreadyExists, "it exists already".to_owned()),
         Error::Precondition { .. } => (Kind::StaleNetworkFileHandle, "it has changed meanwhile".to_owned()),

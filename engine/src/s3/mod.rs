@@ -2,9 +2,15 @@
 
 mod address;
 mod bucket;
+mod download;
 mod failure;
+mod listing;
 mod service;
+mod upload;
 
 pub use address::Address;
 pub use bucket::{Bucket, Object};
+pub use download::Download;
+pub use listing::Listing;
 pub use service::{Service, secrets};
+pub use upload::{Parts, Upload};
