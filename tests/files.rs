@@ -106,6 +106,19 @@ fn debezium_keeps_the_value_that_an_update_leaves_out() {
 }
 
 #[test]
+fn debezium_files_with_flattened_events_or_with_no_image_are_recognised() {
+    let project = project("delta: after_delete", "id: int, day: date", "");
+    let flat = r#"{"id": 1, "day": 20849, "__deleted": "false"}
+        {"id": 2, "day": 20849, "__deleted": "false"}
+        {"id": 1, "day": null, "__deleted": "true"}"#;
+    project.deliver("1.jsonl", flat).deliver("2.jsonl", "null\n");
+    project.deliver("3.jsonl", r#"{"op": "m", "source": {}, "message": {}}"#).run("nightly");
+    assert_eq!(project.query("SELECT * FROM orders"), ["2,2027-01-31"]);
+    project.deliver("4.jsonl", r#"{"before": null, "after": null, "source": {}, "op": "t"}"#);
+    assert_has(&project.fails(1, &["run", "nightly"]), &["truncated"]);
+}
+
+#[test]
 fn nothing_is_computed_from_a_value_that_was_left_out() {
     let project =
         project("delta: after_delete", "id: int, v: int, note: text", "transform: {note: upper(note)}");

@@ -178,3 +178,53 @@ fn every_table_of_a_database_gets_a_store() {
     let all = "SELECT part, price, id, (SELECT count(*) FROM log) FROM a_b, t197";
     assert_eq!(project.run("nightly").query(all), ["007,2.50,9,2"]);
 }
+
+#[test]
+fn money_gets_room_for_cents() {
+    let head = "id,NETAMOUNT,unit price,total,cost_center,price_id,total_count,qty";
+    let (project, proposal) = from_file("t.csv", format!("{head}\n1,2,3,4,5,6,7,8\n"), &[]);
+    assert_eq!(proposal, "int decimal(15,2) decimal(15,2) decimal(15,2) int int int int; key id");
+    project.write("t.csv", format!("{head}\n1,2.5,3.99,4.01,5,6,7,8\n")).run("nightly");
+    assert_eq!(project.query("SELECT * FROM t"), ["1,2.50,3.99,4.01,5,6,7,8"]);
+}
+
+#[test]
+fn phone_numbers_and_postal_codes_get_room_for_zeros() {
+    let (project, proposal) = from_file("t.csv", "id,PHONENUMBER,zip,phones\n1,622734567,10115,2\n", &[]);
+    assert_eq!(proposal, "int text text int; key id");
+    project.write("t.csv", "id,PHONENUMBER,zip,phones\n1,+4930,01067,2\n").run("nightly");
+    assert_eq!(project.query("SELECT * FROM t"), ["1,+4930,01067,2"]);
+}
+
+#[test]
+fn change_events_give_a_store_that_follows_them() {
+    let events = [
+        r#"{"op": "r", "after": {"plant": "A", "item": 1, "day": 20849, "v": "BNI="}}"#,
+        r#"{"op": "r", "after": {"plant": "A", "item": 2, "day": 20849, "v": "BNI="}}"#,
+        r#"{"op": "c", "after": {"plant": "B", "item": 1, "day": 20849, "v": "BNI="}}"#,
+        r#"{"op": "u", "after": {"plant": "A", "item": 2, "day": 20850, "v": "AQ=="}}"#,
+        r#"{"op": "d", "before": {"plant": "B", "item": 1}}"#,
+        "null",
+        r#"{"op": "c", "after": {"plant": "B", "item": 1, "day": 20849, "v": null}}"#,
+    ];
+    let schema = r#"{"fields": [{"field": "after", "fields": [{"field": "plant", "type": "string"},
+        {"field": "day", "type": "int32", "name": "io.debezium.time.Date"},
+        {"field": "v", "type": "bytes", "name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}]}]}"#
+        .replace('\n', "");
+    let wrap = |event: &str| format!("{{\"schema\": {schema}, \"payload\": {event}}}\n");
+    let (project, proposal) = from_file("t.json", events.map(wrap).concat(), &[]);
+    assert_eq!(proposal, "text int date decimal(38,2); key plant item");
+    project.write(
+        "t.json",
+        project.read("t.json") + &wrap(r#"{"op": "d", "before": {"plant": "A", "item": 1}}"#),
+    );
+    assert_eq!(
+        project.run("nightly").query("SELECT * FROM t ORDER BY 1"),
+        ["A,2,2027-02-01,0.01", "B,1,2027-01-31,"]
+    );
+    assert_eq!(from_file("t.jsonl", events.join("\n"), &[]).1, "text int int text; key plant item");
+
+    let project = Project::empty();
+    project.write("t.jsonl", [events[0], events[0]].join("\n"));
+    assert_has(&project.fails(1, &["init", "--from", "t.jsonl"]), &["no key fits"]);
+}

@@ -27,21 +27,39 @@ pub fn plan(paths: &[String], root: &Path, encoding: Option<(Encoding, &str)>) -
             };
             let (proposals, file, (stem, _)) =
                 (proposals.map_err(explain)?, pattern(&path, root)?, split(&path));
-            for Proposal { sheet, has_header, unnamed, decimal, columns, key, rows } in proposals {
+            for Proposal { sheet, has_header, has_events, unnamed, decimal, columns, key, rows } in proposals
+            {
+                if has_events && key.is_empty() {
+                    let failure =
+                        Failure::failed(format!("no key fits the change events in {}", path.display()));
+                    return Err(failure.help(
+                        "start from an export of the table, and then give its source this file and `delta: after_delete`",
+                    ));
+                }
                 let warning = |number| {
                     format!("column {number} of {} has no heading, and is not loaded", path.display())
                 };
                 plan.warnings.extend(unnamed.iter().map(warning));
                 let mut settings = vec![("file", literal(&file))];
                 // A name with brackets or stars is a pattern, which must say what its files hold.
-                settings.extend(file.contains('[').then(|| ("delta", "full".to_owned())));
+                let delta =
+                    if has_events { Some("after_delete") } else { file.contains('[').then_some("full") };
+                settings.extend(delta.map(|delta| ("delta", delta.to_owned())));
                 settings.extend(sheet.as_deref().map(|sheet| ("sheet", literal(sheet))));
                 settings.extend(label.map(|label| ("encoding", scalar(label))));
                 settings.extend((!has_header).then(|| ("header", "false".to_owned())));
                 settings.extend(decimal.map(|mark| ("decimal", format!("\"{mark}\""))));
                 let columns =
                     columns.into_iter().map(|column| (column.name, column.field_type, column.remark));
-                plan.add((sheet.as_ref().unwrap_or(&stem), "file"), settings, columns, &key, Some(rows));
+                let table =
+                    plan.add((sheet.as_ref().unwrap_or(&stem), "file"), settings, columns, &key, Some(rows));
+                table.has_events = has_events;
+                let warning = format!(
+                    "change events do not name their key: check that `{}` is the primary key of `{}`",
+                    table.key.join(", "),
+                    table.store
+                );
+                plan.warnings.extend(has_events.then_some(warning));
             }
         }
     }

@@ -33,6 +33,9 @@ pub struct Table {
     pub key: Vec<String>,
     /// Known where the key was checked against them.
     pub rows: Option<u64>,
+    /// It gets changes, and not its whole content each time.
+    #[serde(skip)]
+    pub has_events: bool,
 }
 
 #[derive(Serialize)]
@@ -54,7 +57,7 @@ impl Plan {
         columns: impl Iterator<Item = (String, FieldType, Option<String>)>,
         key: &[usize],
         rows: Option<u64>,
-    ) {
+    ) -> &mut Table {
         let mut field_names = Names::default();
         let field = |(column, field_type, remark): (String, _, _)| Field {
             name: field_names.claim(&column, "column"),
@@ -66,6 +69,6 @@ impl Plan {
         let key = key.iter().map(|&index| fields[index].name.clone()).collect();
         let store = self.names.claim(name, "table");
         let (source, dtp) = (self.names.claim(&format!("{store}_{suffix}"), ""), format!("{store}_in"));
-        self.tables.push(Table { source, store, dtp, settings, fields, key, rows });
+        self.tables.push_mut(Table { source, store, dtp, settings, fields, key, rows, has_events: false })
     }
 }

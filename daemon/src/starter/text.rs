@@ -101,6 +101,10 @@ fn source(table: &Table) -> String {
 
 fn store(table: &Table) -> String {
     let key = format!("    key: [{}]", table.key.join(", "));
+    let head = format!("  {}:\n    like: {}\n", table.store, table.source);
+    if table.has_events {
+        return head + &line(key, Some("fits the events, and must be the table's primary key"));
+    }
     let kind = match (table.key.is_empty(), table.rows) {
         (true, Some(_)) => line(
             "    type: staging".to_owned(),
@@ -116,5 +120,5 @@ fn store(table: &Table) -> String {
         }
         (false, None) => line(key, None),
     };
-    format!("  {}:\n    like: {}\n{kind}    snapshot: true\n", table.store, table.source)
+    format!("{head}{kind}    snapshot: true\n")
 }

@@ -21,7 +21,7 @@ pub fn parquet(columns: Vec<(&str, ArrayRef)>) -> Vec<u8> {
     writer.into_inner().unwrap()
 }
 
-/// A workbook whose rows are cells between `|`: `'text`, `@date serial`, `=formula`, `#error` or a number.
+/// A workbook whose rows are cells between `|`: `'text`, `@date serial`, `~duration`, `=formula`, `#error` or a number.
 pub fn workbook(sheets: &[(&str, &[&str])]) -> Vec<u8> {
     let cell = |(column, cell): (u8, &str), row: usize| {
         let at = format!("r='{}{row}'", char::from(column));
@@ -29,6 +29,7 @@ pub fn workbook(sheets: &[(&str, &[&str])]) -> Vec<u8> {
             None => String::new(),
             Some(("'", text)) => format!("<c {at} t='inlineStr'><is><t>{text}</t></is></c>"),
             Some(("@", serial)) => format!("<c {at} s='1'><v>{serial}</v></c>"),
+            Some(("~", days)) => format!("<c {at} s='2'><v>{days}</v></c>"),
             Some(("=", formula)) => format!("<c {at}><f>{formula}</f></c>"),
             Some(("#", _)) => format!("<c {at} t='e'><v>{cell}</v></c>"),
             Some(_) => format!("<c {at}><v>{cell}</v></c>"),
@@ -67,7 +68,7 @@ pub fn workbook(sheets: &[(&str, &[&str])]) -> Vec<u8> {
     add("xl/_rels/workbook.xml.rels", format!("<Relationships>{links}</Relationships>"));
     add(
         "xl/styles.xml",
-        "<styleSheet><cellXfs><xf numFmtId='0'/><xf numFmtId='22'/></cellXfs></styleSheet>".into(),
+        "<styleSheet><cellXfs><xf numFmtId='0'/><xf numFmtId='22'/><xf numFmtId='46'/></cellXfs></styleSheet>".into(),
     );
     zip.finish().unwrap().into_inner()
 }
@@ -121,6 +122,13 @@ fn a_workbook_is_read_from_the_sheet_that_has_the_columns() {
         "9007199254740991|12345678901234.56|2027-01-31T00:00:00|NULL",
     ];
     assert_eq!(read(fields, "f.xlsx", file), rows);
+}
+
+#[test]
+fn a_duration_of_a_day_or_more_is_no_date() {
+    let file = workbook(&[("Hours", &["'worked", "~1.2517361111", "~0.25"])]);
+    assert_eq!(read("worked: text", "f.xlsx", &file), ["30:02:30", "06:00:00"]);
+    Inbox::new("", "worked: timestamp").put("f.xlsx", &file).refuses(&["row 2", "30:02:30"]);
 }
 
 #[test]

@@ -2,24 +2,21 @@
 
 use std::borrow::Cow;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use engine::{
-    DeltaProcess, FieldType, RecordMode,
-    arrow::datatypes::i256,
-    convert::{Unit, quoted},
-    source::UNAVAILABLE,
-};
+use engine::{DeltaProcess, FieldType, RecordMode, convert::quoted, source::UNAVAILABLE};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::object::{Objects, Slots, invalid};
+use super::{
+    object::{Objects, Slots, invalid},
+    schema::{Encoding, Schema, unpack},
+};
 use crate::sources::{
     grid::{Grid, Kind, Row, Span},
     modes::removal,
     shape::{Shape, folded},
 };
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Event<'a> {
     #[serde(borrow)]
     schema: Option<&'a RawValue>,
@@ -31,51 +28,51 @@ struct Event<'a> {
     after: Option<&'a RawValue>,
     #[serde(borrow)]
     op: Option<Cow<'a, str>>,
+    #[serde(borrow)]
+    source: Option<&'a RawValue>,
+    /// A flattened event is the row itself, with this key added.
+    #[serde(borrow, rename = "__deleted")]
+    deleted: Option<&'a RawValue>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Schema {
-    field: String,
-    name: Option<String>,
-    parameters: Option<serde_json::Map<String, serde_json::Value>>,
-    fields: Vec<Schema>,
-}
-
-/// How the schema says that a column's values are encoded.
-#[derive(Clone, Copy)]
-enum Encoding {
-    Count(Unit),
-    /// The digits in base64, with this scale.
-    Decimal(i32),
-    /// An object with the digits and their scale.
-    ScaledDecimal,
-}
-
-impl Schema {
-    fn encoding(&self) -> Option<Encoding> {
-        Some(match self.name.as_ref()?.rsplit('.').next()? {
-            "Date" => Encoding::Count(Unit::Days),
-            "Time" | "Timestamp" => Encoding::Count(Unit::Millis),
-            "MicroTime" | "MicroTimestamp" => Encoding::Count(Unit::Micros),
-            "NanoTime" | "NanoTimestamp" => Encoding::Count(Unit::Nanos),
-            "Decimal" => Encoding::Decimal(
-                self.parameters.as_ref()?.get("scale")?.to_string().trim_matches('"').parse().ok()?,
-            ),
-            "VariableScaleDecimal" => Encoding::ScaledDecimal,
-            _ => return None,
-        })
+impl<'a> Event<'a> {
+    fn unflattened(row: &'a str, deleted: &RawValue) -> Result<Self, String> {
+        let row = Some(serde_json::from_str(row).map_err(invalid)?);
+        match deleted.get().trim_matches('"') {
+            "true" => Ok(Self { op: Some("d".into()), before: row, ..Self::default() }),
+            "false" => Ok(Self { op: Some("u".into()), after: row, ..Self::default() }),
+            other => Err(format!("`__deleted` is {}, and neither true nor false", quoted(other))),
+        }
     }
 }
 
 /// Whether `record` is a change event, and not a row that happens to have the same keys.
 pub fn is_event(record: &str, shape: &Shape) -> bool {
-    let Ok(event) = serde_json::from_str::<Event<'_>>(record) else { return false };
+    let Ok(event) = serde_json::from_str::<Option<Event<'_>>>(record) else { return false };
     let is_wanted = |key| shape.wanted.iter().any(|wanted| folded(&wanted.name) == key);
+    // A tombstone may be all that a file has.
+    let Some(event) = event else { return shape.process.allows(RecordMode::Delete) };
+    if event.deleted.is_some() {
+        return shape.process == DeltaProcess::AfterDelete && !is_wanted("__deleted");
+    }
+    let needs_no_image =
+        matches!(event.op.as_deref(), Some("t" | "m")) && event.source.is_some() && !is_wanted("op");
     match event.payload {
         Some(payload) => !is_wanted("payload") && is_event(payload.get(), shape),
-        None => event.op.is_some() && event.before.or(event.after).is_some() && !is_wanted("after"),
+        None => {
+            needs_no_image
+                || event.op.is_some() && event.before.or(event.after).is_some() && !is_wanted("after")
+        }
     }
+}
+
+/// An event's schema and its images, as far as they can be read.
+pub fn parts(record: &str) -> (Option<&str>, Vec<&str>) {
+    let parse = |text| serde_json::from_str::<Event<'_>>(text).ok();
+    let Some(event) = parse(record) else { return (None, Vec::new()) };
+    let schema = event.schema.map(RawValue::get);
+    let Event { after, before, .. } = event.payload.and_then(|payload| parse(payload.get())).unwrap_or(event);
+    (schema, [after, before].into_iter().flatten().map(RawValue::get).collect())
 }
 
 pub struct Events<'a> {
@@ -98,13 +95,20 @@ impl<'a> Events<'a> {
     /// Adds the event's rows to the grid, with the record mode in a last cell. On an error it adds none.
     pub fn read(&mut self, row: &Row, objects: &mut Objects<'a>, grid: &mut Grid<'a>) -> Result<(), String> {
         let parse = |text| serde_json::from_str::<Option<Event<'a>>>(text).map_err(invalid);
+        let mut text = &grid.text[row.range.clone()];
         // A null is the tombstone that follows a deletion.
-        let Some(mut event) = parse(&grid.text[row.range.clone()])? else { return Ok(()) };
-        self.follow(event.schema.map(RawValue::get))?;
-        if let Some(payload) = event.payload {
-            event = parse(payload.get())?.ok_or("the payload is empty")?;
-        } else if event.op.is_none() && grid.text[row.range.clone()].contains("\"payload\"") {
-            return Ok(());
+        let Some(mut event) = parse(text)? else { return Ok(()) };
+        if event.deleted.is_none() {
+            self.follow(event.schema.map(RawValue::get))?;
+            if let Some(payload) = event.payload {
+                text = payload.get();
+                event = parse(text)?.ok_or("the payload is empty")?;
+            } else if event.op.is_none() && text.contains("\"payload\"") {
+                return Ok(());
+            }
+        }
+        if let Some(deleted) = event.deleted {
+            event = Event::unflattened(text, deleted)?;
         }
         let process = self.shape.process;
         let mut image = |json: Option<&'a RawValue>, name| {
@@ -154,11 +158,8 @@ impl<'a> Events<'a> {
             return Ok(());
         }
         let parsed: Option<Schema> = schema.map(serde_json::from_str).transpose().map_err(invalid)?;
-        let images = parsed.iter().flat_map(|schema| &schema.fields);
         self.encodings.fill(None);
-        for column in
-            images.filter(|image| ["before", "after"].contains(&&*image.field)).flat_map(|i| &i.fields)
-        {
+        for column in parsed.iter().flat_map(Schema::columns) {
             if let Some(slot) = self.slots.of(&column.field) {
                 self.encodings[slot] = column.encoding();
             }
@@ -209,19 +210,4 @@ impl<'a> Events<'a> {
         }
         Ok(cells)
     }
-}
-
-/// Kafka Connect's decimal: the digits as a big-endian two's complement number, in base64.
-fn unpack(base64: &str, scale: i32) -> Option<String> {
-    let bytes = BASE64_STANDARD.decode(base64).ok()?;
-    let mut padded = [if *bytes.first()? < 0x80 { 0 } else { 0xff }; 32];
-    padded[32_usize.checked_sub(bytes.len())?..].copy_from_slice(&bytes);
-    let digits = i256::from_be_bytes(padded).to_string();
-    let Ok(scale @ 1..=76) = usize::try_from(scale) else {
-        return Some(if scale == 0 { digits } else { format!("{digits}e{}", scale.checked_neg()?) });
-    };
-    let (sign, digits) = digits.split_at(digits.starts_with('-').into());
-    let digits = format!("{digits:0>width$}", width = scale + 1);
-    let (whole, fraction) = digits.split_at(digits.len() - scale);
-    Some(format!("{sign}{whole}.{fraction}"))
 }

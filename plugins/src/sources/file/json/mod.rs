@@ -3,13 +3,14 @@
 mod debezium;
 mod keys;
 mod object;
+mod schema;
 mod values;
 
 use std::ops::Range;
 
 use debezium::Events;
 use engine::{DeltaProcess, Error, Result};
-pub use keys::keys;
+pub use keys::{Keys, keys};
 use object::{Objects, Slots};
 use values::Next;
 
@@ -21,7 +22,7 @@ use crate::sources::{
     grid::{Grid, Row},
     rows::Rows,
     settings::Format,
-    shape::MAX_COLUMNS,
+    shape::{MAX_COLUMNS, Shape},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +43,12 @@ impl Layout {
         }
     }
 
+    /// Whether one of the first records is a change event.
+    fn has_events(self, text: &str, shape: &Shape) -> bool {
+        let mut first = Records::new(&Block { text, line: 1, is_last: false }, self).take(16);
+        first.any(|row| row.is_ok_and(|row| debezium::is_event(&text[row.range], shape)))
+    }
+
     /// Tells how much of a text is whole records.
     fn cut(self) -> fn(&[u8]) -> usize {
         if self == Self::Lines { last_line } else { values::whole_values }
@@ -53,12 +60,10 @@ pub fn read(reading: &Reading<'_>) -> Result<Outcome> {
     blocks.check_head()?;
     let (head, shape) = (blocks.head(), reading.pass.shape);
     let (layout, preamble) = Layout::of(head);
-    let mut first =
-        Records::new(&Block { text: &head[preamble..], line: 1, is_last: false }, layout).take(16);
     let has_events = match reading.def.format {
         Some(Format::Debezium) => true,
         _ if reading.def.record_mode.is_some() => false,
-        _ => first.any(|row| row.is_ok_and(|row| debezium::is_event(&head[preamble..][row.range], shape))),
+        _ => layout.has_events(&head[preamble..], shape),
     };
 
     let is_blank = head.trim_ascii().is_empty();

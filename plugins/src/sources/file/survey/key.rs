@@ -1,20 +1,24 @@
 //! Finds columns whose values tell all rows apart.
 //!
 //! Candidates come from a sample, and are then checked on every row. Two hashes that happen to be equal
-//! can only rule a key out.
+//! can only rule a key out. Among change events, a key may come again as often as it is deleted.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use engine::{
-    FieldType, Result,
+    FieldType, RecordMode, Result,
     arrow::{
         array::{Array, ArrayRef},
         row::{RowConverter, SortField},
     },
+    source::SourceRows,
 };
 use twox_hash::XxHash3_128;
 
-use super::proposal::ProposedColumn;
+use super::{
+    naming::{sounds_like_a_code, sounds_like_a_figure},
+    proposal::ProposedColumn,
+};
 
 const SAMPLE_CELLS: usize = 2_000_000;
 /// A key is looked for among the first so many columns that could be part of one.
@@ -22,24 +26,11 @@ const MAX_COLUMNS: usize = 12;
 const MAX_WIDTH: u32 = 5;
 const MAX_CANDIDATES: usize = 3;
 
-const CODES: [&str; 9] = ["no", "nr", "num", "number", "key", "code", "sku", "doc", "order"];
-const FIGURES: [&str; 8] = ["amount", "price", "quantity", "qty", "total", "count", "revenue", "cost"];
-
-fn words(name: &str) -> impl DoubleEndedIterator<Item = String> {
-    name.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).map(str::to_lowercase)
-}
-
-pub fn sounds_like_a_code(name: &str) -> bool {
-    let is_id = |word: &str| word == "id" || name.ends_with("ID") || name.ends_with("Id");
-    words(name).next_back().is_some_and(|word| is_id(&word) || CODES.contains(&word.as_str()))
-}
-
 /// Figures may differ in every row by chance.
 fn could_be_in_a_key(column: &ProposedColumn) -> bool {
     match column.field_type {
         FieldType::Decimal { .. } | FieldType::Float | FieldType::Bool => false,
-        FieldType::Int => !words(&column.name)
-            .any(|word| FIGURES.iter().any(|figure| word.ends_with(figure)) && word != "account"),
+        FieldType::Int => !sounds_like_a_figure(&column.name),
         _ => true,
     }
 }
@@ -50,17 +41,44 @@ fn hashes(columns: &[ArrayRef]) -> Result<Vec<u64>> {
     Ok(rows.iter().map(|row| XxHash3_128::oneshot(row.as_ref()) as u64).collect())
 }
 
+/// What a row does to its key.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effect {
+    Takes,
+    Keeps,
+    Frees,
+}
+
+fn effects(rows: &SourceRows, has_events: bool) -> impl Iterator<Item = Effect> {
+    (0..rows.columns.first().map_or(0, Array::len)).map(move |row| {
+        match rows.modes.as_ref().map(|modes| modes.value(row)) {
+            Some(mode) if mode == RecordMode::Delete as u8 => Effect::Frees,
+            Some(mode) if mode == RecordMode::New as u8 => Effect::Takes,
+            _ if has_events => Effect::Keeps,
+            _ => Effect::Takes,
+        }
+    })
+}
+
+/// Whether each of the keys that are `taken_again` has been `freed` for it.
+fn are_freed(mut taken_again: impl Iterator<Item = u64>, freed: impl Iterator<Item = u64>) -> bool {
+    let mut left = HashMap::<u64, i64>::new();
+    freed.for_each(|key| *left.entry(key).or_default() += 1);
+    taken_again.all(|key| *left.entry(key).and_modify(|count| *count -= 1).or_insert(-1) >= 0)
+}
+
 /// For each column, the hashes of some rows. `None`: it has a NULL, in those rows or any other.
 #[derive(Default)]
 pub struct Sample {
     columns: Vec<Option<Vec<u64>>>,
-    rows: usize,
+    effects: Vec<Effect>,
 }
 
 impl Sample {
-    pub fn add(&mut self, columns: &[ArrayRef]) -> Result<()> {
+    pub fn add(&mut self, rows: &SourceRows, has_events: bool) -> Result<()> {
+        let columns = &rows.columns;
         self.columns.resize(columns.len(), Some(Vec::new()));
-        let has_room = self.rows * columns.len() < SAMPLE_CELLS;
+        let has_room = self.effects.len() * columns.len() < SAMPLE_CELLS;
         for (sample, column) in self.columns.iter_mut().zip(columns) {
             match sample {
                 _ if column.null_count() > 0 => *sample = None,
@@ -68,7 +86,7 @@ impl Sample {
                 _ => {}
             }
         }
-        self.rows += columns.first().filter(|_| has_room).map_or(0, Array::len);
+        self.effects.extend(effects(rows, has_events).filter(|_| has_room));
         Ok(())
     }
 
@@ -89,14 +107,21 @@ impl Sample {
         let members = |set: u32| {
             usable.iter().enumerate().filter(move |(bit, _)| set >> bit & 1 == 1).map(|(_, column)| column)
         };
+        let [taking, freeing] = [Effect::Takes, Effect::Frees].map(|effect| {
+            (0..self.effects.len()).filter(|&row| self.effects[row] == effect).collect::<Vec<_>>()
+        });
         let mut found: Vec<u32> = Vec::new();
         for set in (1..1_u32 << usable.len()).filter(|set| set.count_ones() <= MAX_WIDTH) {
-            let hash =
-                |row: usize| members(set).fold(0_u64, |hash, (_, sample)| hash.rotate_left(11) ^ sample[row]);
+            let hash = |&row: &usize| {
+                members(set).fold(0_u64, |hash, (_, sample)| hash.rotate_left(11) ^ sample[row])
+            };
             let mut seen = HashSet::new();
             if found.len() < MAX_CANDIDATES
                 && found.iter().all(|key| key & set != *key)
-                && (0..self.rows).all(|row| seen.insert(hash(row)))
+                && are_freed(
+                    taking.iter().map(hash).filter(|&key| !seen.insert(key)),
+                    freeing.iter().map(hash),
+                )
             {
                 found.push(set);
             }
@@ -117,15 +142,30 @@ impl Sample {
     }
 }
 
-/// For each candidate, the hash of each row's key. `None`: one of them has a NULL.
-pub type Hashes = Vec<Option<Vec<u64>>>;
+/// The hashes of one candidate's values.
+#[derive(Clone, Default)]
+pub struct Keys {
+    taken: Vec<u64>,
+    freed: Vec<u64>,
+}
 
-pub fn hash(candidates: &[Vec<usize>], columns: &[ArrayRef], all: &mut Hashes) -> Result<()> {
-    all.resize(candidates.len(), Some(Vec::new()));
+/// For each candidate, the keys of a stretch of rows. `None`: one of them has a NULL.
+pub type Hashes = Vec<Option<Keys>>;
+
+pub fn hash(candidates: &[Vec<usize>], rows: &SourceRows, has_events: bool, all: &mut Hashes) -> Result<()> {
+    all.resize(candidates.len(), Some(Keys::default()));
     for (key, own) in candidates.iter().zip(all) {
-        let key: Vec<_> = key.iter().map(|&index| columns[index].clone()).collect();
+        let key: Vec<_> = key.iter().map(|&index| rows.columns[index].clone()).collect();
         match own {
-            Some(own) if key.iter().all(|column| column.null_count() == 0) => own.extend(hashes(&key)?),
+            Some(own) if key.iter().all(|column| column.null_count() == 0) => {
+                for (hash, effect) in hashes(&key)?.into_iter().zip(effects(rows, has_events)) {
+                    match effect {
+                        Effect::Takes => own.taken.push(hash),
+                        Effect::Frees => own.freed.push(hash),
+                        Effect::Keeps => {}
+                    }
+                }
+            }
             _ => *own = None,
         }
     }
@@ -135,10 +175,11 @@ pub fn hash(candidates: &[Vec<usize>], columns: &[ArrayRef], all: &mut Hashes) -
 pub fn first_unique(candidates: Vec<Vec<usize>>, mut stretches: Vec<Hashes>) -> Vec<usize> {
     let is_unique = |(index, _): &(usize, _)| {
         let own = stretches.iter_mut().filter_map(|stretch| stretch.get_mut(*index)).map(Option::take);
-        own.collect::<Option<Vec<_>>>().is_some_and(|hashes| {
-            let mut hashes = hashes.concat();
-            hashes.sort_unstable();
-            hashes.windows(2).all(|pair| pair[0] != pair[1])
+        own.collect::<Option<Vec<_>>>().is_some_and(|all| {
+            let mut taken: Vec<_> = all.iter().flat_map(|keys| &keys.taken).copied().collect();
+            taken.sort_unstable();
+            let again = taken.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]);
+            are_freed(again, all.into_iter().flat_map(|keys| keys.freed))
         })
     };
     candidates.into_iter().enumerate().find(is_unique).map(|(_, key)| key).unwrap_or_default()

@@ -1,17 +1,18 @@
 //! Proposes a source for a file: its columns, their types, and a key.
 //!
-//! The file goes through the readers of a load twice. The first time every field is text, and the values
-//! show which types could hold them. The second time the proposal is tried on every row.
+//! The file goes through the readers of a load twice. The first time every field of no declared type is text,
+//! and the values show which types could hold them. The second time the proposal is tried on every row.
 
 mod heading;
 mod key;
+mod naming;
 mod proposal;
 mod sink;
 mod types;
 
 use std::path::Path;
 
-use engine::{Error, FieldType, Result, Template, convert::Spelling, definition::FieldDef};
+use engine::{DeltaProcess, Error, FieldType, Result, Template, convert::Spelling, definition::FieldDef};
 use heading::Heading;
 use parking_lot::Mutex;
 pub use proposal::{Proposal, ProposedColumn};
@@ -30,8 +31,9 @@ use crate::sources::{
 struct Table {
     sheet: Option<String>,
     heading: Heading,
-    /// Those that the file declares.
-    types: Option<Vec<FieldType>>,
+    /// Those that the file declares, from the first column on.
+    types: Vec<Option<FieldType>>,
+    has_events: bool,
     context: Context,
 }
 
@@ -65,7 +67,8 @@ fn tables(input: &Input, def: &SourceDef) -> Result<Vec<Table>> {
     let table = |heading, presumes_point, has_compact_dates| Table {
         sheet: None,
         heading,
-        types: None,
+        types: Vec::new(),
+        has_events: false,
         context: Context { presumes_point, has_compact_dates },
     };
     Ok(match Format::of(&input.name) {
@@ -80,11 +83,17 @@ fn tables(input: &Input, def: &SourceDef) -> Result<Vec<Table>> {
             };
             xlsx::first_rows(&reading)?.into_iter().map(sheet).collect()
         }
-        Format::Jsonl | Format::Debezium => vec![table(Heading::named(json::keys(&reading)?), true, false)],
+        Format::Jsonl | Format::Debezium => {
+            let json::Keys { names, types, has_events } = json::keys(&reading)?;
+            let heading = Heading::named(names);
+            let types = heading.names.iter().map(|name| types.get(name).copied()).collect();
+            vec![Table { types, has_events, ..table(heading, true, false) }]
+        }
         Format::Parquet => {
-            let (names, types) = parquet::columns(input)?.into_iter().unzip();
+            let (names, types) =
+                parquet::columns(input)?.into_iter().map(|(name, own)| (name, Some(own))).unzip();
             vec![Table {
-                types: Some(types),
+                types,
                 ..table(Heading { names, has_header: true, unnamed: Vec::new() }, true, false)
             }]
         }
@@ -93,36 +102,42 @@ fn tables(input: &Input, def: &SourceDef) -> Result<Vec<Table>> {
 
 impl Table {
     fn survey(self, input: &Input, mut def: SourceDef) -> Result<Proposal> {
-        let Self { sheet, heading: Heading { names, has_header, unnamed }, types, context } = self;
+        let Self { sheet, heading: Heading { names, has_header, unnamed }, mut types, has_events, context } =
+            self;
+        types.resize(names.len(), None);
         let fields = |types: &mut dyn Iterator<Item = FieldType>| {
             names.iter().cloned().zip(types.map(FieldDef::from)).collect()
         };
         (def.header, def.sheet) = (Some(has_header), sheet.clone().map(Template));
-        def.fields = fields(&mut std::iter::repeat(FieldType::Text));
+        def.delta = has_events.then_some(DeltaProcess::AfterDelete);
+        def.fields = fields(&mut types.iter().map(|declared| declared.unwrap_or(FieldType::Text)));
         let guesses: Vec<_> = names.iter().map(|_| Mutex::new(Guess::default())).collect();
         let sample = Mutex::new(key::Sample::default());
-        let look = Sink::new(|(): &mut (), columns| {
-            if types.is_none() {
-                guesses.iter().zip(columns).for_each(|(guess, texts)| guess.lock().add(texts));
-            }
-            sample.lock().add(columns)
+        let look = Sink::new(|(): &mut (), rows| {
+            let open =
+                guesses.iter().zip(&rows.columns).zip(&types).filter(|(_, declared)| declared.is_none());
+            open.for_each(|((guess, texts), _)| guess.lock().add(texts));
+            sample.lock().add(rows, has_events)
         });
         let (_, rows) = look.read(input, &def)?;
 
         let guesses: Vec<_> = guesses.into_iter().map(Mutex::into_inner).collect();
         let (mut columns, spelling) = types::decide(&names, &guesses, context);
-        for (column, declared) in columns.iter_mut().zip(types.into_iter().flatten()) {
-            (column.field_type, column.remark) = (declared, None);
+        for (column, declared) in columns.iter_mut().zip(types) {
+            if let Some(declared) = declared {
+                (column.field_type, column.remark) = (declared, None);
+            }
         }
         def.fields = fields(&mut columns.iter().map(|column| column.field_type));
         def.decimal = spelling.map(DecimalMark);
         let candidates = sample.into_inner().candidates(&columns);
         let (hashes, _) =
-            Sink::new(|hashes, columns| key::hash(&candidates, columns, hashes)).read(input, &def)?;
+            Sink::new(|hashes, rows| key::hash(&candidates, rows, has_events, hashes)).read(input, &def)?;
         let decimal = spelling.map(|spelling| if spelling == Spelling::DecimalComma { ',' } else { '.' });
         Ok(Proposal {
             sheet,
             has_header,
+            has_events,
             unnamed,
             decimal,
             columns,

@@ -7,6 +7,8 @@ pub struct Proposal {
     /// Only where the workbook has several.
     pub sheet: Option<String>,
     pub has_header: bool,
+    /// The file holds Debezium's change events, and not the whole of a table.
+    pub has_events: bool,
     /// The numbers of the columns that have values and no heading, and so cannot be read.
     pub unnamed: Vec<usize>,
     /// The mark that later files should be read with, where they might not show it.

@@ -5,7 +5,6 @@ use std::{collections::BTreeMap, sync::atomic::AtomicBool};
 use chrono::{DateTime, Utc};
 use engine::{
     Piece, RequestId, Result, Variables,
-    arrow::array::ArrayRef,
     source::{Condition, Delivery, Intake, SourceRows, Stretch, StretchWriter, Wanted},
 };
 use parking_lot::Mutex;
@@ -25,7 +24,7 @@ pub struct Sink<T, F> {
     stretches: Mutex<Vec<T>>,
 }
 
-impl<T: Default + Send, F: Fn(&mut T, &[ArrayRef]) -> Result<()> + Send + Sync> Sink<T, F> {
+impl<T: Default + Send, F: Fn(&mut T, &SourceRows) -> Result<()> + Send + Sync> Sink<T, F> {
     pub fn new(fold: F) -> Self {
         Self { fold, stretches: Mutex::default() }
     }
@@ -40,9 +39,9 @@ impl<T: Default + Send, F: Fn(&mut T, &[ArrayRef]) -> Result<()> + Send + Sync> 
     }
 }
 
-impl<T: Send, F: Fn(&mut T, &[ArrayRef]) -> Result<()> + Sync> StretchWriter for Open<'_, T, F> {
+impl<T: Send, F: Fn(&mut T, &SourceRows) -> Result<()> + Sync> StretchWriter for Open<'_, T, F> {
     fn write(&mut self, rows: SourceRows) -> Result<()> {
-        (self.0.fold)(&mut self.1, &rows.columns)
+        (self.0.fold)(&mut self.1, &rows)
     }
 
     fn finish(self: Box<Self>) -> Result<Stretch> {
@@ -72,7 +71,7 @@ impl Variables for NoVariables {
 }
 
 /// It is a first load with no filter, which remembers nothing.
-impl<T: Default + Send, F: Fn(&mut T, &[ArrayRef]) -> Result<()> + Send + Sync> Intake for Sink<T, F> {
+impl<T: Default + Send, F: Fn(&mut T, &SourceRows) -> Result<()> + Send + Sync> Intake for Sink<T, F> {
     fn stretch(&self) -> Box<dyn StretchWriter + '_> {
         Box::new(Open(self, T::default()))
     }

@@ -9,7 +9,10 @@ use engine::{
     convert::{Cell, Column, Spelling, Spellings, quoted},
 };
 
-use super::{key::sounds_like_a_code, proposal::ProposedColumn};
+use super::{
+    naming::{sounds_like_a_code, sounds_like_a_phone_or_postcode, sounds_like_money},
+    proposal::ProposedColumn,
+};
 
 const MAX_PRECISION: u8 = 38;
 /// Numbers are tried with this many decimals.
@@ -205,11 +208,11 @@ impl Trial {
         (self.holds[0] != self.holds[1]).then(|| self.spellings[usize::from(self.holds[1])])
     }
 
-    fn typed(&self, spelling: Spelling) -> FieldType {
+    fn typed(&self, spelling: Spelling, is_money: bool) -> FieldType {
         match (self.field_type, self.digits[usize::from(spelling == self.spellings[1])]) {
-            (TRIAL, (..=INT_DIGITS, 0)) => FieldType::Int,
+            (TRIAL, (..=INT_DIGITS, 0)) if !is_money => FieldType::Int,
             // So long a whole number is more likely a code.
-            (TRIAL, (_, 0)) => FieldType::Text,
+            (TRIAL, (before, 0)) if before > INT_DIGITS => FieldType::Text,
             (TRIAL, (before, after)) => {
                 let scale = after.max(LEAST.1);
                 FieldType::Decimal {
@@ -239,11 +242,19 @@ pub fn decide(
         let (field_type, remark) = match trial {
             _ if guess.has_value && guess.is_bool => (FieldType::Bool, None),
             None => (FieldType::Text, guess.why_text()),
+            Some(_) if sounds_like_a_phone_or_postcode(name) => {
+                (FieldType::Text, Some("later values may have leading zeros".to_owned()))
+            }
             Some(trial) => {
                 let either = (!trial.differs).then_some(trial.spellings[0]);
                 let presumed = presumed.filter(|_| trial.spellings == MARKS);
                 match trial.proven().or(either).or(agreed(trial.spellings)).or(presumed) {
-                    Some(spelling) => (trial.typed(spelling), guess.why_no_date()),
+                    Some(spelling) => {
+                        let field_type = trial.typed(spelling, sounds_like_money(name));
+                        let has_room = field_type != trial.typed(spelling, false);
+                        let room = has_room.then(|| "whole numbers so far, but named like money".to_owned());
+                        (field_type, room.or_else(|| guess.why_no_date()))
+                    }
                     None => {
                         let [one, other] = trial.spellings;
                         let setting =

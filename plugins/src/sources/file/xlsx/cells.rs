@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use calamine::DataRef;
-use chrono::{DateTime, NaiveTime};
+use chrono::{DateTime, NaiveTime, TimeDelta};
 use engine::FieldType;
 
 use crate::sources::grid::Kind;
@@ -33,6 +33,9 @@ pub fn text<'a>(
             ));
         }
         DataRef::Float(value) => number(*value),
+        DataRef::DateTime(length) if length.is_duration() && length.as_f64() >= 1.0 => {
+            hours_text(length.as_f64())
+        }
         DataRef::DateTime(moment) => {
             let serial = moment.as_f64();
             moment_text(serial, from_1904, wanted).ok_or_else(|| format!("`{serial}` is no date"))?
@@ -49,6 +52,13 @@ fn number(value: f64) -> String {
         true => shown.parse().unwrap_or(value).to_string(),
         false => value.to_string(),
     }
+}
+
+/// A cell in the format `[h]:mm` counts its hours on past 24, and is no date in 1900.
+fn hours_text(days: f64) -> String {
+    let millis = (days * MILLIS_A_DAY).round() as i64;
+    let rest = NaiveTime::MIN + TimeDelta::milliseconds(millis % 3_600_000);
+    format!("{}:{}", millis / 3_600_000, rest.format("%M:%S%.f"))
 }
 
 /// A serial number counts days, and is exact to about a millisecond.
