@@ -60,7 +60,12 @@ fn smtp_server() -> (u16, Receiver<String>) {
         say(stream, "220 test");
         while !heard.ends_with("DATA\r\n") {
             heard += &line(stream);
-            say(stream, if heard.ends_with("DATA\r\n") { "354 go on" } else { "250 ok" });
+            let answer = match heard.lines().last().unwrap() {
+                "DATA" => "354 go on",
+                "RCPT TO:<gone@example.com>" => "550 no such user",
+                _ => "250 ok",
+            };
+            say(stream, answer);
         }
         while !heard.ends_with("\r\n.\r\n") {
             heard += &line(stream);
@@ -90,6 +95,38 @@ fn a_failure_and_the_recovery_are_mailed() {
     assert_has(&next(&mails), &["Subject: deltachain: c has recovered"]);
     project.run("c").ok(&["notify", "--test"]);
     assert_has(&next(&mails), &["Subject: deltachain: test alert"]);
+}
+
+#[test]
+fn a_mailbox_that_is_gone_keeps_the_alert_from_nobody_else() {
+    let (port, mails) = smtp_server();
+    let project = Project::new(&format!(
+        "{GATED}notify:\n  ops:
+    mail: {{smtp: '127.0.0.1:{port}', from: a@example.com, to: [gone@example.com, b@example.com]}}"
+    ));
+    assert_has(&project.fails(1, &["run", "c"]), &["refuses gone@example.com: 550"]);
+    assert_has(&next(&mails), &["RCPT TO:<b@example.com>", "c failed"]);
+    assert_eq!(project.json(&["status"])["alerts"], Value::Array(Vec::new()));
+    assert_has(&project.fails(1, &["notify", "--test"]), &["refuses gone@example.com"]);
+}
+
+#[test]
+fn a_mail_server_on_this_machine_gets_tls_if_it_insists() {
+    let (port, heard) = server(|_, stream| {
+        say(stream, "220 test");
+        line(stream);
+        say(stream, "250-test\r\n250 STARTTLS");
+        let command = line(stream);
+        say(stream, "530 must issue STARTTLS first");
+        command
+    });
+    let project = Project::new(&format!(
+        "notify: {{ops: {{mail: {{smtp: '127.0.0.1:{port}', from: a@example.com, to: b@example.com}}}}}}"
+    ));
+    // A machine without certificates cannot even begin.
+    if !project.fails(1, &["notify", "--test"]).contains("TLS error") {
+        assert_has(&(next(&heard) + &next(&heard)), &["MAIL FROM", "STARTTLS"]);
+    }
 }
 
 #[test]

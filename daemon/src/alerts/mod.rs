@@ -86,19 +86,22 @@ impl Notifier {
         let alert = trial();
         let mut message = Message::new(&alert, "deltachain: test alert".to_owned(), String::new());
         message.json["event"] = "test".into();
-        self.send(home, &alert, message).await
+        let refused = self.send(home, &alert, message).await?;
+        if refused.is_empty() { Ok(()) } else { Err(format!("sent only to some: {}", refused.join("; "))) }
     }
 
-    async fn send(&self, home: &Home, alert: &Alert, message: Message) -> Result<(), String> {
+    /// Returns a line for each recipient of a mail whom it did not reach.
+    async fn send(&self, home: &Home, alert: &Alert, message: Message) -> Result<Vec<String>, String> {
         if let Some(line) = &self.command {
-            return command::send(line, &home.root, alert, &message).await;
+            return command::send(line, &home.root, alert, &message).await.map(|()| Vec::new());
         }
         let sending = async {
             match (&self.mail, self.webhook.clone()) {
                 (Some(mail), _) => mail.send(&message).await,
                 (None, webhook) => {
                     let post = move || webhook.iter().try_for_each(|webhook| webhook.send(&message));
-                    tokio::task::spawn_blocking(post).await.map_err(|cause| cause.to_string())?
+                    tokio::task::spawn_blocking(post).await.map_err(|cause| cause.to_string())??;
+                    Ok(Vec::new())
                 }
             }
         };
@@ -165,7 +168,11 @@ pub async fn deliver_due(
             } else {
                 // A notifier that is missing may only be broken.
                 let Some(notifier) = notifiers.get(&name).filter(|_| next_try <= Utc::now()) else { break };
-                if let Err(error) = notifier.send(home, &alert, Message::of(&alert, home)).await {
+                let sent = notifier.send(home, &alert, Message::of(&alert, home)).await;
+                for refusal in sent.iter().flatten() {
+                    tracing::warn!(notifier = name, chain = alert.chain, "{}", secrets.mask(refusal));
+                }
+                if let Err(error) = sent {
                     let (error, pause) =
                         (secrets.mask(&error), 2i64.saturating_pow(attempts + 1).min(LONGEST_PAUSE));
                     tracing::warn!(notifier = name, chain = alert.chain, "alert not delivered: {error}");

@@ -67,9 +67,8 @@ impl Tls {
         }
     }
 
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with just a C compiler")]
     pub fn connector(&self) -> Result<MakeRustlsConnect, Box<dyn std::error::Error>> {
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = crate::http::cryptography();
         let verifier: Arc<dyn ServerCertVerifier> = match &self.root {
             // Anyone can get a public certificate for some name, so with these the name is always checked.
             None if self.mode >= Mode::VerifyCa => {
