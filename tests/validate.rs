@@ -159,3 +159,23 @@ chains:
     project.ok(&["run", "c", "--param", "day=2027-01-02", "--param", "n=1", "--param", "pause=1ms"]);
     assert_eq!(project.query("SELECT day FROM s"), ["2027-01-02"]);
 }
+
+#[test]
+fn a_password_that_yaml_cuts_apart_is_not_shown() {
+    for settings in [
+        "url: postgres://u:head,tail@h/db",
+        "url: postgres://u:head,tail,tail@h:5432/db, slot: s",
+        "url: postgres://u:head,tail@${env.HOME}/db",
+        "url: postgres://u@h/db?password=head,tail",
+        "url: postgres://u@h/db, password: head,tail",
+        "password: head, tail, url: postgres://u@h/db",
+        "url: postgres://u@h/db, password: head(,tail)",
+        "url: postgres://u@h/db, password: head,tail${env.HOME}",
+    ] {
+        let output =
+            Project::new(&format!("connections:\n  erp: {{{settings}}}")).call(&["validate", "--json"]);
+        assert_has(&output.stderr, &["deltachain.yaml:2:", "put it in quotes", "***"]);
+        let all = output.stdout + &output.stderr;
+        assert!(!all.contains("head") && !all.contains("tail"), "{settings}\n{all}");
+    }
+}

@@ -43,7 +43,9 @@ impl Document {
             Self { text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), ..Self::default() };
         for _ in 0..MAX_TRAPS {
             let trap = match tree(&document.text) {
-                Ok(mut root) => match traps::split_at_comma(&root, &document.text) {
+                Ok(mut root) => match traps::secret_split_at_comma(&root, &document.text)
+                    .or_else(|| traps::split_at_comma(&root, &document.text))
+                {
                     Some(trap) => trap,
                     None => {
                         document.tidy(&mut root, &mut Vec::new());
@@ -60,7 +62,7 @@ impl Document {
                 },
             };
             // Going on with the quotes put in finds the faults behind this one.
-            let (quoted, problem) = traps::quote(&document.text[trap.clone()]);
+            let (quoted, problem) = traps::quote(&document.text, trap.clone());
             document.fault(trap.start, problem);
             document.text.replace_range(trap, &quoted);
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use chains::Problem;
 
-use super::node::Node;
+use super::node::{Entry, Kind, Node};
 
 /// The parser's time grows with the square of the depth, and it refuses more than 128 levels only afterwards.
 const MAX_OPEN_BRACKETS: usize = 1000;
@@ -19,6 +19,32 @@ pub fn too_deep(text: &str) -> Option<usize> {
         }
         depth > MAX_OPEN_BRACKETS
     })
+}
+
+/// Keys whose values no message may show.
+const SECRET_KEYS: [&str; 2] = ["password", "webhook"];
+
+/// Inside braces, what follows a comma in a password or a URL becomes keys without values, which would be
+/// reported by name. Finds the whole of such a value.
+pub fn secret_split_at_comma(node: &Node, text: &str) -> Option<Range<usize>> {
+    let entries = node.entries();
+    let end_of_piece = |entry: &Entry| {
+        let end = entry.at? + entry.key.len();
+        (matches!(entry.value.kind, Kind::Null) && !text.get(end..)?.starts_with(':')).then_some(end)
+    };
+    let whole = |(index, entry): (usize, &Entry)| {
+        let (value, start) = (entry.value.text()?, entry.value.at?);
+        let is_secret = SECRET_KEYS.contains(&entry.key.as_str()) || value.contains("://");
+        let is_cut = is_secret && text.get(start + value.len()..)?.trim_start_matches(' ').starts_with(',');
+        let end = is_cut.then(|| entries[index + 1..].iter().map_while(end_of_piece).last())??;
+        (start < end).then_some(start..end)
+    };
+    let mut children = node.items().iter().chain(entries.iter().map(|entry| &entry.value));
+    entries
+        .iter()
+        .enumerate()
+        .find_map(whole)
+        .or_else(|| children.find_map(|child| secret_split_at_comma(child, text)))
 }
 
 /// Inside braces or brackets, `decimal(15,2)` ends at its comma. Finds the whole of such a value.
@@ -37,9 +63,15 @@ pub fn split_at_comma(node: &Node, text: &str) -> Option<Range<usize>> {
 pub fn variable_in_braces(text: &str, at: usize) -> Option<Range<usize>> {
     let before = text.get(..at).filter(|before| before.ends_with('$') && text[at..].starts_with('{'))?;
     let after_key = before.rfind(": ").map(|colon| colon + 1);
-    let start = before.rfind(['[', '{', ',', '\n']).max(after_key)? + 1;
+    let mut start = before.rfind(['[', '{', ',', '\n']).max(after_key)? + 1;
+    // A URL is taken whole, lest the end of a password that has a comma be shown as a value of its own.
+    let opening = before.rfind(['[', '{', '\n']).max(after_key)? + 1;
+    if before[opening..].contains("://") && !before[opening..].contains(", ") {
+        start = opening;
+    }
+    let scanned = start.max(before.rfind(',').map_or(0, |comma| comma + 1));
     let start = at - before[start..].trim_start().len();
-    Some(start..value_end(text, start)?)
+    Some(start..value_end(text, scanned)?)
 }
 
 /// Where a value ends if its own brackets are paired.
@@ -56,12 +88,29 @@ fn value_end(text: &str, start: usize) -> Option<usize> {
     (depth <= 0).then(|| start + line[..length.unwrap_or(line.len())].trim_end().len())
 }
 
-/// The value in quotes, and the problem that says so.
-pub fn quote(value: &str) -> (String, Problem) {
-    let quoted = serde_json::Value::from(value).to_string();
-    let problem = Problem::new(format!("inside braces or brackets, YAML cuts `{value}` apart"));
-    let problem = problem.help(format!("put it in quotes: {quoted}"));
-    (quoted, problem)
+/// The value at `range` in quotes, and the problem that says so.
+pub fn quote(text: &str, range: Range<usize>) -> (String, Problem) {
+    let quoted = |value: &str| serde_json::Value::from(value).to_string();
+    let (before, value) = (&text[..range.start], &text[range]);
+    let shown = masked(before, value);
+    let problem = Problem::new(format!("inside braces or brackets, YAML cuts `{shown}` apart"));
+    (quoted(value), problem.help(format!("put it in quotes: {}", quoted(&shown))))
+}
+
+/// A value without the password that it is or holds. One that is only a variable gives nothing away.
+fn masked(before: &str, value: &str) -> String {
+    let key = before.rsplit_once(": ").map_or("", |(key, _)| key);
+    let secret = match value.split_once("://") {
+        _ if SECRET_KEYS.iter().any(|secret| key.ends_with(secret)) => Some(value),
+        Some((_, rest)) => match rest.split_once("password=") {
+            Some((_, password)) => Some(password),
+            None => rest.rsplit_once('@').and_then(|(login, _)| Some(login.split_once(':')?.1)),
+        },
+        None => None,
+    };
+    let is_variable = |text: &str| text.starts_with("${") && text.find('}') == Some(text.len() - 1);
+    let secret = secret.filter(|secret| !secret.is_empty() && !is_variable(secret));
+    secret.map_or_else(|| value.to_owned(), |secret| value.replace(secret, "***"))
 }
 
 /// Where YAML needs a space: in the indentation, or after a `-` or `:`.
