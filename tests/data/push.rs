@@ -98,3 +98,13 @@ fn pushed_rows_stay_through_an_undo_and_can_be_corrected() {
         .does(&format!("replace-request {} right.csv", receipt["request"]));
     assert_eq!(project.rows("s"), "a,1 b,2");
 }
+
+#[test]
+fn a_post_without_rows_uses_up_its_key() {
+    let project = pushed_to("");
+    let _daemon = project.daemon();
+    assert_eq!(post(&project, "key", "[]").1["repeated"], false);
+    assert_eq!(post(&project, "key", "[]").1["repeated"], true);
+    assert_eq!(post(&project, "key", r#"{"k": "a", "v": 1}"#).0, 409);
+    assert_eq!(project.request_ids("src").len(), 0);
+}

@@ -81,12 +81,13 @@ pub async fn serve(
             notes: report.notes.iter().map(|note| project.secrets().mask(note)).collect(),
             repeated: false,
         })),
-        Pushed::Repeated(request) => {
-            Ok(Json(Receipt { request: Some(request), repeated: true, ..Receipt::default() }))
-        }
+        Pushed::Repeated(request) => Ok(Json(Receipt { request, repeated: true, ..Receipt::default() })),
         Pushed::KeyInUse(request) => Err(refusal(
             StatusCode::CONFLICT,
-            format!("request {request} has this Idempotency-Key, and another body"),
+            format!(
+                "{} has this Idempotency-Key, and another body",
+                request.map_or("a post without rows".to_owned(), |request| format!("request {request}"))
+            ),
             "nothing was added; give each new post a key of its own",
         )),
     }

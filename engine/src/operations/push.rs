@@ -22,16 +22,16 @@ use crate::{
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Pushed {
     Taken(Report),
-    /// The same rows came under this key before, as that request.
-    Repeated(RequestId),
+    /// The same rows came under this key before, as that request. A post without rows has none.
+    Repeated(Option<RequestId>),
     /// Other rows did.
-    KeyInUse(RequestId),
+    KeyInUse(Option<RequestId>),
 }
 
 /// What a key's mark holds.
 #[derive(Serialize, Deserialize)]
 struct Receipt {
-    request: RequestId,
+    request: Option<RequestId>,
     digest: String,
 }
 
@@ -57,14 +57,20 @@ impl Engine {
             read(&mut loading)?;
             let mut report =
                 Report { rows: loading.rows, notes: loading.notes.into_inner(), ..Report::default() };
-            let Some(mut request) = loading.requests.pop() else { return Ok(report) };
-            request.full = context.model.process(&table) == DeltaProcess::Full;
-            if let Some((mark, (_, digest))) = mark.zip(once) {
-                let receipt = Receipt { request: request.id, digest: digest.to_owned() };
-                psa.marks.insert(mark, serde_json::to_string(&receipt)?);
+            if let Some(mut request) = loading.requests.pop() {
+                request.full = context.model.process(&table) == DeltaProcess::Full;
+                report.requests.push(request.id);
+                psa.requests.insert(request.id, request);
             }
-            report.requests.push(request.id);
-            psa.requests.insert(request.id, request);
+            match mark.zip(once) {
+                Some((mark, (_, digest))) => {
+                    let receipt =
+                        Receipt { request: report.requests.first().copied(), digest: digest.to_owned() };
+                    psa.marks.insert(mark, serde_json::to_string(&receipt)?);
+                }
+                None if report.requests.is_empty() => return Ok(report),
+                None => {}
+            }
             draft.commit(&[&psa], report)
         })?;
         Ok(match earlier.zip(once) {
