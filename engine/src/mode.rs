@@ -96,6 +96,11 @@ const NAMES: [(DeltaProcess, &str, &[&str]); 6] = [
 ];
 
 impl DeltaProcess {
+    /// Whether its rows overwrite earlier ones, so that one which comes twice does no harm.
+    pub fn sends_after_images(self) -> bool {
+        matches!(self, Self::After | Self::AfterDelete)
+    }
+
     pub fn allows(self, mode: RecordMode) -> bool {
         match mode {
             RecordMode::After | RecordMode::New => true,

@@ -56,7 +56,7 @@ impl Flow {
         Self {
             full_loads: process == DeltaProcess::Full,
             changes: process != DeltaProcess::Full,
-            after_images: matches!(process, DeltaProcess::After | DeltaProcess::AfterDelete),
+            after_images: process.sends_after_images(),
             additive: process == DeltaProcess::Additive,
             retractions: process == DeltaProcess::BeforeAfter,
             logged: false,

@@ -3,7 +3,6 @@
 use crate::{
     catalog::Space,
     error::{Error, Result},
-    ids::RequestId,
     ledger::{Part, Receipt, Request, Span},
     snapshot::{Object, Snapshot},
 };
@@ -44,30 +43,26 @@ pub fn check_doubling(
             "give the DTPs filters that do not overlap, or the delta one `init: without_data`".to_owned()
         }
     };
-    let ways = |cause: String, id: RequestId| {
-        Error::refused(
-            format!("DTP `{dtp}` would count rows twice in `{}`: {cause}", target.name),
-            format!(
-                "{replace}; or take it out with `deltachain delete-request {id}`; `accumulate: true` adds them up on purpose"
-            ),
-        )
-    };
     // A request of this run is never committed, and its number will go to another.
     let is_committed = snapshot.catalog().owner_of(old.id)?.is_some();
     let blames_source = !is_committed || new.full && !old.full;
     let source = new.source().filter(|_| blames_source).map(|source| snapshot.ledger(source));
     let source = source.transpose()?.unwrap_or_default();
     let places = new.parts.iter().filter_map(|part| part.receipt.place()).collect::<Vec<_>>();
-    Err(match source.deliveries().into_iter().rfind(|(_, part)| places.contains(&&part.place)) {
-        Some((from, _)) => {
-            ways(format!("request {} of `{}` repeats earlier rows", from.id, source.name), from.id)
-        }
-        None if is_committed => ways(format!("request {} has brought the same selection", old.id), old.id),
-        None => Error::refused(
-            format!("DTP `{dtp}` would count rows twice in `{}`", target.name),
-            replace.clone(),
-        ),
-    })
+    let culprit = match source.deliveries().into_iter().rfind(|(_, part)| places.contains(&&part.place)) {
+        Some((from, _)) => Some((from.id, format!("of `{}` repeats earlier rows", source.name))),
+        None => is_committed.then(|| (old.id, "has brought the same selection".to_owned())),
+    };
+    let (cause, other_ways) = culprit.map_or_else(Default::default, |(id, fault)| {
+        let ways = format!(
+            "; or take it out with `deltachain delete-request {id}`; `accumulate: true` adds them up on purpose"
+        );
+        (format!(": request {id} {fault}"), ways)
+    });
+    Err(Error::refused(
+        format!("DTP `{dtp}` would count rows twice in `{}`{cause}", target.name),
+        format!("{replace}{other_ways}"),
+    ))
 }
 
 fn repeats(old: &Request, new: &Request) -> bool {

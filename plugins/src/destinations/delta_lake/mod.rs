@@ -5,7 +5,7 @@ mod files;
 mod merge;
 
 use std::{
-    fs::{self, File},
+    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -87,7 +87,7 @@ impl Lake {
         };
         let (version, log) = (done.commit_version(), self.folder.join("_delta_log"));
         for path in [log.join(format!("{version:020}.json")), log, self.folder.clone()] {
-            File::open(&path).and_then(|file| file.sync_all()).map_err(Error::io("sync", path))?;
+            engine::sync_path(&path).map_err(Error::io("sync", path))?;
         }
         Ok(version)
     }

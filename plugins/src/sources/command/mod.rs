@@ -9,7 +9,7 @@ use std::{
 };
 
 use engine::{
-    DeltaProcess, Error, Problem, Result, Variables,
+    Error, Problem, Result, Variables,
     source::{Intake, Source, Tracking, Wanted},
 };
 
@@ -47,7 +47,7 @@ impl CommandSource {
                 "keep the details in a file of the program's, and give its name",
             ));
         }
-        let may_repeat = matches!(self.def.process(), DeltaProcess::After | DeltaProcess::AfterDelete);
+        let may_repeat = self.def.process().sends_after_images();
         if rows == 0 || may_repeat || old.is_empty() || old != new {
             return Ok(());
         }

@@ -19,7 +19,7 @@ pub fn check(def: &SourceDef, _: &str, variables: &dyn Variables) -> Vec<Problem
     if def.safety.is_some() && def.delta_field.is_none() {
         refuse("safety", "`safety` widens or delays a delta by `delta_field`".into(), "leave it out");
     }
-    let overwrites = matches!(process, DeltaProcess::After | DeltaProcess::AfterDelete);
+    let overwrites = process.sends_after_images();
     if def.key.is_some() && (def.delta_field.is_none() || overwrites) {
         let why = "a source's `key` is for a delta by `delta_field` whose rows add up";
         refuse("key", why.into(), "leave it out; the store has the key");
@@ -104,7 +104,7 @@ fn check_delta_field(def: &SourceDef, name: &str) -> Result<(), Problem> {
         .help("write `lower: 1d` or `upper: 1d`, or leave `safety` out")
         .under(&["safety"]));
     }
-    let overwrites = matches!(def.process(), DeltaProcess::After | DeltaProcess::AfterDelete);
+    let overwrites = def.process().sends_after_images();
     if scale.ticks(safety.lower) > 0 && !overwrites {
         return Err(Problem::new(format!(
             "`lower` reads rows again, and those of `delta: {}` add up",

@@ -104,7 +104,7 @@ impl Source for ODataSource {
             rows.add(b"[]")?;
         }
         let read = rows.read(&self.def, &mut shape, intake)?;
-        let adds_up = !matches!(shape.process, DeltaProcess::After | DeltaProcess::AfterDelete);
+        let adds_up = !shape.process.sends_after_images();
         if adds_up && read.rows > 0 && position.clone().map(Wanted::Since) == Some(intake.wanted()) {
             let help = "nothing was loaded, since the same rows would come again; have the service checked";
             return Err(client.refusal("it sent rows, and the delta link that was asked for", help));

@@ -1,6 +1,6 @@
 //! The fields by which a delta knows a row again.
 
-use engine::{DeltaProcess, Error};
+use engine::Error;
 use serde::{Deserialize, Serialize};
 
 use crate::sources::{SourceDef, database::layout::Layout};
@@ -28,7 +28,7 @@ impl Identity {
     /// An edit must come through where rows overwrite, and must not count again where they add up.
     pub fn new(def: &SourceDef, layout: &Layout<'_>, stamp: usize, before: &Remembered) -> Self {
         let all = (0..layout.shape.fields.len()).collect();
-        if matches!(layout.shape.process, DeltaProcess::After | DeltaProcess::AfterDelete) {
+        if layout.shape.process.sends_after_images() {
             return Self { fields: all, former: Vec::new(), is_fragile: false };
         }
         let places = |names: &mut dyn Iterator<Item = &String>| -> Vec<usize> {
