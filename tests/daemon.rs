@@ -256,5 +256,7 @@ fn the_last_good_definitions_serve_queries_and_outlast_a_restart() {
     project.deliver("2.csv", "k,n\na,5\n").run("c").fails(2, &["validate"]);
     assert_eq!(project.query("SELECT n FROM totals"), ["5"]);
     assert_has(&project.ok(&["status"]), &["key_figurs", "last good definitions"]);
+    let copy = project.path(".deltachain/last-sound.json").metadata().unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&copy) & 0o777, 0o600);
     Project::new("stores: {a: {typ: direct}}").fails(2, &["daemon"]);
 }

@@ -109,6 +109,8 @@ fn update_expands_to_all_that_is_upstream_and_fails_with_it() {
     let project = chain("\n    - update: tot*\n    - {id: alarm, noop: true, after: [update_1.failed]}");
     project.deliver("1.csv", "k,n\na,x\n").fails(1, &["run", "c"]);
     assert_has(&project.steps("1"), &["load_files failed", "update_1 failed, alarm success"]);
+    let status = project.ok(&["status"]);
+    assert!(status.contains("load_files failed") && !status.contains("update_1"), "{status}");
     project.deliver("1.csv", "k,n\na,1\n").ok(&["repair", "1"]);
     assert_eq!(
         project.steps("1"),
@@ -116,6 +118,55 @@ fn update_expands_to_all_that_is_upstream_and_fails_with_it() {
          update_1 success, alarm skipped"
     );
     assert_eq!(project.query("SELECT k, n FROM totals"), ["a,1"]);
+}
+
+#[test]
+fn update_takes_a_list_and_runs_shared_steps_once() {
+    let project = chain("\n    - update: [orders, tot*]");
+    assert_eq!(
+        project.deliver("1.csv", "k,n\na,1\n").run("c").steps("1"),
+        "load_files success, dtp_orders_in success, activate_orders success, dtp_totals_in success, \
+         update_1 success"
+    );
+    project.edit("chains/c.yaml", "tot*", "totls");
+    assert_has(&project.fails(2, &["validate"]), &["unknown store `totls`", "c.yaml:4:24"]);
+    assert_has(&project.edit("chains/c.yaml", "orders, totls", "").fails(2, &["validate"]), &["nothing"]);
+}
+
+#[test]
+fn the_wait_for_a_repair_is_no_part_of_a_runs_time() {
+    let project = chain("\n    - command: test -e mended");
+    project.fails(1, &["run", "c"]);
+    let history = rusqlite::Connection::open(project.path(".deltachain/history.db")).unwrap();
+    // The run failed long ago, after an hour, under the first format of the history.
+    let long_ago =
+        "UPDATE runs SET started = '2020-01-01 01:00:00+00:00', ended = '2020-01-01 02:00:00+00:00';
+                    ALTER TABLE runs DROP COLUMN idle_us; PRAGMA user_version = 1";
+    history.execute_batch(long_ago).unwrap();
+    assert_has(&project.write("mended", "").ok(&["repair", "1"]), &["success in 1h"]);
+    for command in [&["status"][..], &["history"], &["show", "1"]] {
+        assert_has(&project.ok(command), &["2020-01-01 01:00:00", " 1h"]);
+    }
+}
+
+#[test]
+fn a_failure_is_one_json_value_where_json_is_asked_for() {
+    let project = chain("\n    - command: exit 3");
+    for (command, status, key, text) in [
+        ("show 7", 1, "help", "lists the runs"),
+        ("run d", 2, "error", "unknown chain"),
+        ("query nonsense", 1, "kind", "failed"),
+        ("undo", 2, "error", "<RUN>"),
+        ("init", 1, "error", "a project already"),
+        ("run c", 1, "status", "failed"),
+    ] {
+        let output = project.call(&command.split(' ').chain(["--json"]).collect::<Vec<_>>());
+        let value: serde_json::Value = serde_json::from_str(&output.stdout).unwrap();
+        assert_eq!(output.status, Some(status), "{command}");
+        assert_has(value[key].as_str().unwrap(), &[text]);
+        assert_has(&output.stderr, &["error: "]);
+    }
+    assert_eq!(project.call(&["show", "7"]).stdout, "");
 }
 
 #[test]

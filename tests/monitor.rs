@@ -233,6 +233,11 @@ fn the_flow_counts_waiting_rows_and_requests_lead_to_their_steps() {
     for path in ["/runs/2", "/runs/x", "/chains/x", "/objects/x", "/dtps/x", "/x"] {
         assert_eq!(monitor.signed(&format!("GET {path}"), "").status, 404, "{path}");
     }
+    for path in ["/runs?before=%3Cb%3E", "/runs/x/log", "/objects/files?before=x", "/chains/%ff"] {
+        let answer = monitor.signed(&format!("GET {path}"), "");
+        assert_eq!(answer.status, 400, "{path}");
+        assert_has(&answer.body, &["<h1>That did not work</h1>"]);
+    }
 }
 
 #[test]
@@ -243,6 +248,7 @@ fn the_flow_ends_in_destinations() {
         "destinations: {report: {file: out.csv}}\ndtps: {sent: {from: totals, to: report, mode: full}}",
     );
     let monitor = Monitor::of(project.deliver("1.csv", "k,n\na,1\n").run("c"));
+    assert!(project.json(&["flow", "sent"])["dtps"][0]["waiting"].is_null());
     assert_has(&monitor.text("/flow"), &["report destination 1", "sent ○ full totals report"]);
     assert_has(&monitor.page("/objects/report"), &["/runs/1?step=dtp_sent"]);
     // Six steps in a line, although the one that closes `update` follows all four before it.

@@ -1,8 +1,8 @@
 //! What the history holds of runs, steps and slots.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
-use chrono::{DateTime, NaiveDate, Utc};
+use chrono::{DateTime, NaiveDate, TimeDelta, Utc};
 use rusqlite::types::{Assign, FromSql, FromSqlResult, ToSql, ValueRef};
 use serde::{Deserialize, Serialize};
 
@@ -145,8 +145,19 @@ pub struct Run {
     pub started: Option<DateTime<Utc>>,
     pub ended: Option<DateTime<Utc>>,
     pub repairs: u32,
+    /// The microseconds that it has spent waiting for those repairs.
+    #[serde(default)]
+    pub idle_us: i64,
     /// Why it failed.
     pub message: Option<String>,
+}
+
+impl Run {
+    /// How long it has been at work, up to now if it has not ended. `None` if it has not begun.
+    pub fn duration(&self) -> Option<Duration> {
+        let whole = self.ended.unwrap_or_else(Utc::now) - self.started?;
+        Some((whole - TimeDelta::microseconds(self.idle_us)).to_std().unwrap_or_default())
+    }
 }
 
 /// How the runs of a stretch of time have ended.

@@ -1,8 +1,8 @@
 //! A project that is open in this process: what every operation works on.
 
-use std::sync::{Arc, OnceLock, atomic::AtomicBool};
+use std::sync::{Arc, OnceLock};
 
-use chains::{History, RunId, Runner, Scheduler, Variables};
+use chains::{History, Runner, Scheduler};
 use chrono::Utc;
 use engine::{Actor, Context, Engine};
 use parking_lot::{Mutex, RwLock};
@@ -134,40 +134,12 @@ impl Host {
         Ok(changed)
     }
 
-    /// The edits that the stored data does not allow, each with its way out.
-    pub fn warnings(&self) -> Vec<String> {
-        let refusals = self.engine(&Actor::Onlooker, |engine, context| {
-            engine.outlook(context, |outlook| outlook.refusals())
-        });
-        let warning = |refusal: engine::Error| {
-            format!(
-                "warning: {refusal}, so its steps will fail\n  help: {}",
-                refusal.help().unwrap_or_default()
-            )
-        };
-        refusals.into_iter().flatten().map(warning).collect()
-    }
-
-    /// Calls the engine outside a run, where `${date}` is today. Only an onlooker needs no lock.
+    /// As [`Project::engine`], under the version in force.
     pub fn engine<T>(
         &self,
         actor: &Actor,
         operation: impl FnOnce(&Engine, Context<'_>) -> engine::Result<T>,
     ) -> Result<T> {
-        let project = self.project();
-        let mut variables =
-            Variables::plain(RunId::default(), Utc::now().with_timezone(&project.zone()).date_naive());
-        // So that views and DTPs which use a parameter work with its default.
-        for chain in chains::Library::chains(&*project).iter().rev() {
-            variables.defaults.extend(
-                chain
-                    .def
-                    .sample_variables(variables.date)
-                    .defaults
-                    .into_iter()
-                    .filter(|(_, default)| !default.is_empty()),
-            );
-        }
-        Ok(project.warehouse()?.operate(actor, &variables, &AtomicBool::new(false), operation)?)
+        self.project().engine(actor, operation)
     }
 }

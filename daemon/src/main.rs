@@ -43,9 +43,14 @@ const STACK_SIZE: usize = 16 << 20;
 const LAST_WAIT: Duration = Duration::from_millis(250);
 
 fn main() -> ExitCode {
-    match run(Cli::read()) {
+    let cli = Cli::read();
+    let json = cli.json;
+    match run(cli) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
+            if json {
+                output::failure_as_json(&failure);
+            }
             if let Some(text) = failure.render() {
                 output::note(text);
             }

@@ -3,10 +3,11 @@
 use std::{
     fmt::Display,
     io::{Write, stderr, stdout},
+    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
-use chains::{Span, StepRecord};
+use chains::{Run, Span, StepRecord};
 use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use comfy_table::{Table, presets::NOTHING};
@@ -14,7 +15,7 @@ use serde::Serialize;
 
 use crate::{
     colour,
-    failure::{Failure, Result},
+    failure::{Failure, Kind, Result},
 };
 
 /// The choice that every listing has.
@@ -35,7 +36,22 @@ impl Json {
             return print(text(value));
         }
         let json = serde_json::to_string_pretty(value).map_err(|cause| Failure::failed(cause.to_string()))?;
+        begin_result();
         writeln!(stdout(), "{json}").map_err(Failure::output)
+    }
+}
+
+static HAS_RESULT: AtomicBool = AtomicBool::new(false);
+
+/// Notes that standard output has its one JSON value, which no failure may follow.
+pub fn begin_result() {
+    HAS_RESULT.store(true, Ordering::Relaxed);
+}
+
+/// The failure as the socket gives it, unless the command has printed a result, such as its failed run.
+pub fn failure_as_json(failure: &Failure) {
+    if failure.kind != Kind::Unread && !HAS_RESULT.load(Ordering::Relaxed) {
+        let _ = writeln!(stdout(), "{}", serde_json::json!(failure));
     }
 }
 
@@ -77,6 +93,10 @@ pub fn elapsed(started: Option<DateTime<Utc>>, ended: Option<DateTime<Utc>>) -> 
         started
             .map(|started| length((ended.unwrap_or_else(Utc::now) - started).to_std().unwrap_or_default())),
     )
+}
+
+pub fn run_time(run: &Run) -> String {
+    cell(run.duration().map(length))
 }
 
 pub fn length(length: Duration) -> String {

@@ -36,6 +36,7 @@ pub fn write(
 ) -> Result<()> {
     let mut batches = batches.peekable();
     batches.next_if(Result::is_err).transpose()?;
+    crate::output::begin_result();
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     match format {
         Format::Table => table(&mut out, schema, batches),

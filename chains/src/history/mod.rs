@@ -19,7 +19,8 @@ pub(crate) use slots::Position;
 
 use crate::error::{Error, Result};
 
-const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("schema.sql"), "ALTER TABLE runs ADD COLUMN idle_us INTEGER NOT NULL DEFAULT 0"];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct History {

@@ -144,7 +144,8 @@ impl History {
 impl Tables<'_> {
     fn runs(&self, clause: &str, params: impl rusqlite::Params) -> Result<Vec<Run>> {
         let sql = format!(
-            "SELECT id, chain, status, cause, date, slot, params, parent, created, started, ended, repairs, message
+            "SELECT id, chain, status, cause, date, slot, params, parent, created, started, ended, repairs, message,
+                    idle_us
              FROM runs {clause}"
         );
         self.all(&sql, params, |row| {
@@ -162,6 +163,7 @@ impl Tables<'_> {
                 ended: row.get(10)?,
                 repairs: row.get(11)?,
                 message: row.get(12)?,
+                idle_us: row.get(13)?,
             })
         })
     }
@@ -243,8 +245,11 @@ impl Tables<'_> {
 
     /// Queues an ended run again, under this definition.
     pub fn reopen_run(&self, run: RunId, source: &str) -> Result<Run> {
-        let sql = "UPDATE runs SET repairs = repairs + 1, definition = ?2 WHERE id = ?1";
-        self.execute(sql, params![run, self.definition_id(source)?])?;
+        let Run { started, ended, .. } = self.run(run)?;
+        let idle = started.and(ended).and_then(|ended| (Utc::now() - ended).num_microseconds());
+        let sql =
+            "UPDATE runs SET repairs = repairs + 1, definition = ?2, idle_us = idle_us + ?3 WHERE id = ?1";
+        self.execute(sql, params![run, self.definition_id(source)?, idle.unwrap_or(0).max(0)])?;
         self.set_run_status(run, RunStatus::Queued, None)
     }
 

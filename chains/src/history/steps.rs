@@ -27,10 +27,12 @@ impl History {
         self.read(|tables| tables.steps("ORDER BY run, place, firing", []))
     }
 
-    /// The steps of a run that are running or have failed.
+    /// The steps of a run that are running or have failed. One that only fails with its members never starts.
     pub fn notable_steps(&self, run: RunId) -> Result<Vec<StepRecord>> {
         self.read(|tables| {
-            tables.steps("WHERE run = ?1 AND status IN ('running', 'failed') ORDER BY place", [run])
+            let clause =
+                "WHERE run = ?1 AND status IN ('running', 'failed') AND started IS NOT NULL ORDER BY place";
+            tables.steps(clause, [run])
         })
     }
 

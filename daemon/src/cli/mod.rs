@@ -12,6 +12,7 @@ use crate::{
     commands, daemon,
     failure::{Failure, Result},
     logging::LogFormat,
+    output,
 };
 
 /// Each line is a command and, after ` # `, what it does.
@@ -44,6 +45,9 @@ pub struct Cli {
     pub log_format: LogFormat,
     #[command(subcommand)]
     pub command: Command,
+    /// Whether the command was given `--json`.
+    #[arg(skip)]
+    pub json: bool,
 }
 
 #[derive(clap::Subcommand)]
@@ -61,8 +65,20 @@ pub enum Command {
 impl Cli {
     /// Ends the process if the arguments are wrong, or ask for help.
     pub fn read() -> Self {
-        Self::from_arg_matches(&grammar().get_matches()).unwrap_or_else(|error| error.exit())
+        let matches = grammar().try_get_matches().unwrap_or_else(|error| refuse(&error));
+        let json =
+            matches.subcommand().is_some_and(|(_, own)| matches!(own.try_get_one("json"), Ok(Some(&true))));
+        Self { json, ..Self::from_arg_matches(&matches).unwrap_or_else(|error| refuse(&error)) }
     }
+}
+
+fn refuse(error: &clap::Error) -> ! {
+    if error.use_stderr() && std::env::args_os().any(|argument| argument == "--json") {
+        let text = error.to_string();
+        let (error, help) = text.trim_start_matches("error: ").split_once("\n\n").unwrap_or((&text, ""));
+        output::failure_as_json(&Failure::invalid(error).help(help.trim()));
+    }
+    error.exit()
 }
 
 fn grammar() -> clap::Command {

@@ -50,7 +50,7 @@ pub struct Transfer {
     pub to: String,
     pub delta: bool,
     pub lookups: BTreeSet<String>,
-    /// The rows that its next run would read, before the filter. Those of a view are not known.
+    /// The rows that it has not fetched, before the filter. None wait for a full DTP, which reads all each time.
     pub waiting: Option<u64>,
     /// The rows on its error stack.
     pub errors: u64,
@@ -125,10 +125,7 @@ impl Transfer {
         let (waiting, notes) = match outlook.pending(&dtp.name) {
             Ok(pending) => {
                 let filter = pending.selection.map(|selection| format!("filter: {selection}"));
-                (
-                    (dtp.source.kind != Kind::View).then_some(pending.rows),
-                    filter.into_iter().chain(pending.notes).collect(),
-                )
+                (dtp.is_delta().then_some(pending.rows), filter.into_iter().chain(pending.notes).collect())
             }
             Err(error) => (None, vec![format!("would fail now: {error}")]),
         };

@@ -125,7 +125,7 @@ async fn follow(session: &Session, started: &Started, json: Json) -> Result<()> 
             ended.push(run);
             break;
         }
-        let time = elapsed(run.started.or(run.ended), run.ended);
+        let time = output::length(run.duration().unwrap_or_default());
         print(format!("run {} of {} for {}: {} in {time}", run.id, run.chain, run.date, run.status));
         // The step whose message the run has taken over, and not one that was allowed to fail.
         failed.retain(|step| {

@@ -8,7 +8,7 @@ use crate::{
     failure::Result,
     host::Host,
     operation::Operation,
-    output::{self, Json, cell, elapsed, time},
+    output::{self, Json, cell, run_time, time},
     session::Session,
 };
 
@@ -78,7 +78,7 @@ impl Item {
                 run.date.to_string(),
                 run.cause.to_string(),
                 cell(run.started.map(|started| time(started, zone))),
-                elapsed(run.started, run.ended),
+                run_time(run),
                 cell(run.message.as_ref().and_then(|message| message.lines().next())),
             ],
             Self::Slot(LostSlot { chain, slot, status, message }) => {

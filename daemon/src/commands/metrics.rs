@@ -50,7 +50,7 @@ pub fn page(host: &Host) -> Result<String> {
         Some(chain.last_run.as_ref().is_some_and(|run| run.status == status).into())
     };
     let duration = |chain: &ChainStatus| {
-        chain.last_run.as_ref().and_then(|run| Some((run.ended? - run.started?).as_seconds_f64()))
+        chain.last_run.as_ref().and_then(|run| Some(run.ended.and(run.duration())?.as_secs_f64()))
     };
     let success =
         |chain: &ChainStatus| Some(host.history.last_success_of(&chain.name).ok()??.timestamp() as f64);

@@ -9,7 +9,7 @@ use crate::{
     failure::Result,
     host::Host,
     operation::{Operation, RunRef},
-    output::{self, Json, cell, elapsed, step_name, time},
+    output::{self, Json, cell, elapsed, run_time, step_name, time},
     session::Session,
 };
 
@@ -64,7 +64,7 @@ impl Shown {
         );
         fact("slot", run.slot.map(|slot| time(slot, zone)));
         fact("started", run.started.map(|started| time(started, zone)));
-        fact("time", run.started.map(|_| elapsed(run.started, run.ended)));
+        fact("time", run.started.map(|_| run_time(run)));
         fact("repairs", (run.repairs > 0).then(|| run.repairs.to_string()));
         run.params.iter().for_each(|(name, value)| fact("param", Some(format!("{name}={value}"))));
         fact("message", run.message.clone());

@@ -13,7 +13,7 @@ use crate::{
     failure::Result,
     host::{Host, Role},
     operation::Operation,
-    output::{self, Json, cell, elapsed, time},
+    output::{self, Json, cell, elapsed, run_time, time},
     project::Diagnostic,
     session::Session,
 };
@@ -134,7 +134,7 @@ impl Status {
                 .map(status)
                 .collect::<Result<_>>()?,
             problems: project.problems.clone(),
-            warnings: host.warnings(),
+            warnings: project.warnings(),
             slots: Vec::new(),
             alerts: history.pending_alerts()?.into_iter().filter(|alert| alert.error.is_some()).collect(),
         })
@@ -248,7 +248,7 @@ impl ChainStatus {
             cell(run.map(|run| run.id)),
             run.map_or("never run".to_owned(), |run| format!("{}{queued}", run.status)),
             cell(run.and_then(|run| run.started).map(|started| time(started, zone))),
-            cell(run.map(|run| elapsed(run.started, run.ended))),
+            cell(run.map(run_time)),
             next,
         ]
     }

@@ -31,8 +31,7 @@ impl Args {
         state.refreshes.store(self.refresh, Ordering::Relaxed);
         let project = tokio::task::block_in_place(|| Project::load(&home, &state, None));
         let valid = project.problems.is_empty();
-        let warnings =
-            if valid && home.state().exists() { session.reader().await?.warnings() } else { Vec::new() };
+        let warnings = if valid && home.state().exists() { project.warnings() } else { Vec::new() };
         warnings.iter().for_each(output::note);
         let printed = self.json.print(
             &json!({"valid": valid, "errors": project.problems, "warnings": warnings}),

@@ -1,7 +1,7 @@
 //! What stands around every page.
 
 use axum::{
-    http::StatusCode,
+    http::{StatusCode, header::CONTENT_TYPE},
     response::{Html, IntoResponse, Response},
 };
 use maud::{DOCTYPE, Markup, html};
@@ -131,4 +131,15 @@ impl IntoResponse for Trouble {
 
 pub async fn not_found() -> Trouble {
     Trouble::missing(Failure::invalid("there is no such page"))
+}
+
+/// A request whose address or form cannot be read is refused in plain text, before it reaches a page.
+pub async fn refusal_as_page(response: Response) -> Response {
+    let (status, kind) = (response.status(), response.headers().get(CONTENT_TYPE));
+    if !status.is_client_error() || !kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/plain")) {
+        return response;
+    }
+    let text = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
+    let failure = Failure::invalid(String::from_utf8_lossy(&text).trim());
+    Trouble(status, failure.help("check the address, or start again from the overview")).into_response()
 }

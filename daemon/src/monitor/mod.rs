@@ -23,7 +23,7 @@ use axum::{
     Json, Router,
     extract::State,
     http::header::CONTENT_TYPE,
-    middleware::from_fn_with_state,
+    middleware::{from_fn_with_state, map_response},
     routing::{get, post},
 };
 use token::Token;
@@ -110,6 +110,7 @@ fn routes(host: Arc<Host>, gate: Arc<Gate>) -> Router {
         .route("/metrics", get(async |State(host): Project| metrics::page(&host)))
         .route("/health", get(async |State(host): Project| carry_out(&host, Health {}).await.map(Json)))
         .fallback(frame::not_found)
+        .layer(map_response(frame::refusal_as_page))
         .layer(from_fn_with_state(Arc::clone(&gate), access::require_token));
     let public = ASSETS.into_iter().fold(Router::new(), |router, (path, kind, content)| {
         router.route(path, get(move || async move { ([(CONTENT_TYPE, kind)], content) }))

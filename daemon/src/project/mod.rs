@@ -2,6 +2,7 @@
 //! out, or taken from the version before.
 
 mod chain;
+mod data;
 mod diagnostic;
 mod files;
 mod last_good;

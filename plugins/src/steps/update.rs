@@ -19,38 +19,44 @@ use crate::warehouse::Warehouse;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Update {
-    /// A store, a view or a destination, or a pattern such as `sales_*`.
-    update: String,
+    /// Stores, views and destinations, or patterns such as `sales_*`.
+    update: Vec<String>,
 }
 
 impl StepType for Update {
     fn argument(&self) -> Option<&str> {
-        Some(self.update.as_str()).filter(|name| !name.contains(['*', '?', '[']))
+        let [name] = &self.update[..] else { return None };
+        Some(name.as_str()).filter(|name| !name.contains(['*', '?', '[']))
     }
 
     fn members(&self, warehouse: &Warehouse) -> Vec<Member> {
         let mut expansion = Expansion { warehouse, members: Vec::new(), ready: HashMap::new() };
-        self.targets(warehouse).for_each(|table| drop(expansion.bring_up(table)));
+        self.update
+            .iter()
+            .flat_map(|name| targets(name, warehouse))
+            .for_each(|table| drop(expansion.bring_up(table)));
         expansion.members
     }
 
     fn build(&self, site: &Site) -> Result<Arc<dyn Step>, Problem> {
-        if self.targets(site.warehouse).next().is_none() {
-            let stores = site.warehouse.model.tables().filter(|table| table.kind != Kind::Psa);
-            return Err(Problem::unknown("store", &self.update, stores.map(|table| &table.name)).at("update"));
+        if self.update.is_empty() {
+            return Err(Problem::new("the step updates nothing").help("name a store").at("update"));
+        }
+        let is_unknown = |(_, name): &(_, &String)| targets(name, site.warehouse).next().is_none();
+        if let Some((index, name)) = self.update.iter().enumerate().find(is_unknown) {
+            let stores = targets("*", site.warehouse).map(|table| &table.name);
+            return Err(Problem::unknown("store", name, stores).at(index).at("update"));
         }
         Ok(Arc::new(Note(None)))
     }
 }
 
-impl Update {
-    fn targets<'a>(&self, warehouse: &'a Warehouse) -> impl Iterator<Item = &'a Arc<Table>> {
-        let pattern = Pattern::new(&self.update.to_lowercase()).unwrap_or_default();
-        warehouse
-            .model
-            .tables()
-            .filter(move |table| table.kind != Kind::Psa && pattern.matches(&table.name.to_lowercase()))
-    }
+fn targets<'a>(pattern: &str, warehouse: &'a Warehouse) -> impl Iterator<Item = &'a Arc<Table>> {
+    let pattern = Pattern::new(&pattern.to_lowercase()).unwrap_or_default();
+    warehouse
+        .model
+        .tables()
+        .filter(move |table| table.kind != Kind::Psa && pattern.matches(&table.name.to_lowercase()))
 }
 
 struct Expansion<'a> {

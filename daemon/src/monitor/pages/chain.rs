@@ -23,7 +23,7 @@ use crate::{
         marks::Mark,
         words,
     },
-    output::elapsed,
+    output::run_time,
 };
 
 pub async fn page(State(host): State<Arc<Host>>, Path(name): Path<String>) -> Page {
@@ -34,8 +34,8 @@ pub async fn page(State(host): State<Arc<Host>>, Path(name): Path<String>) -> Pa
         (status.chains.iter().find(|own| own.name.to_lowercase() == name.to_lowercase()), status.timezone);
     let bar = |run: &Run| {
         Some(Bar {
-            value: (run.ended? - run.started?).as_seconds_f64(),
-            text: elapsed(run.started, run.ended),
+            value: run.ended.and(run.duration())?.as_secs_f64(),
+            text: run_time(run),
             name: format!("Run {} for {}", run.id, run.date),
             when: words::time(run.started?, zone),
             mark: run.status.into(),

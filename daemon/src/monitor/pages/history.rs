@@ -19,7 +19,7 @@ use crate::{
         words,
     },
     operation::carry_out,
-    output::elapsed,
+    output::run_time,
 };
 
 const PAGE: u32 = 60;
@@ -99,7 +99,7 @@ fn row(item: &Item, zone: Tz) -> Markup {
                 td { (run.date) }
                 td { (run.cause) @if run.repairs > 0 { ", " (words::counted(run.repairs, "repair")) } }
                 td { @if let Some(started) = run.started { (words::time(started, zone)) } }
-                td.number { (elapsed(run.started, run.ended)) }
+                td.number { (run_time(run)) }
                 td.wide.clip { (words::first_line(run.message.as_deref())) }
             },
             Item::Slot(slot) => tr {

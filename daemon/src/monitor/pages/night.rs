@@ -9,7 +9,7 @@ use crate::{
     failure::Result,
     host::Host,
     monitor::{drawing::scale::Scale, links, marks::Mark, words},
-    output::elapsed,
+    output::run_time,
 };
 
 const HOURS: i64 = 24;
@@ -75,7 +75,7 @@ impl Night {
                 @for run in shown { @if let Some(started) = run.started {
                     @let mark = Mark::from(run.status);
                     a href=(links::run(run.id)) tabindex="-1" class=(mark.tone) {
-                        title { "Run " (run.id) ": " (mark.word) ", " (elapsed(run.started, run.ended)) }
+                        title { "Run " (run.id) ": " (mark.word) ", " (run_time(run)) }
                         (self.scale.bar(mark, started, run.ended))
                         @if run.status != RunStatus::Success { text.glyph x=(self.scale.at(started)) dx="-9" y="14" { (mark.glyph) } }
                     }

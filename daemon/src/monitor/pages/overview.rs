@@ -17,7 +17,7 @@ use crate::{
         marks::Mark,
         words,
     },
-    output::elapsed,
+    output::run_time,
 };
 
 const RECENT: usize = 10;
@@ -84,7 +84,7 @@ fn row(chain: &ChainStatus, runs: &[Run], lane: &Markup, zone: Tz) -> Markup {
                 @if chain.queued > 0 { span.quiet { ", " (chain.queued) " queued" } }
             }
             td { @if let Some(started) = last.and_then(|run| run.started) { (words::time(started, zone)) } }
-            td.number { @if let Some(run) = last { (elapsed(run.started, run.ended)) } }
+            td.number { @if let Some(run) = last { (run_time(run)) } }
             td.wide { (lane) }
             td.recent {
                 @for run in runs.iter().take(RECENT).rev() {

@@ -23,7 +23,7 @@ use crate::{
         words,
     },
     operation::carry_out,
-    output::{Json, elapsed},
+    output::{Json, run_time},
 };
 
 pub async fn page(
@@ -107,7 +107,7 @@ fn facts(run: &Run, steps: &[StepRecord], zone: Tz) -> Markup {
             } }
             @if let Some(started) = run.started {
                 div { dt { "Started" } dd { (words::time(started, zone)) } }
-                div { dt { "Time" } dd { (elapsed(run.started, run.ended)) } }
+                div { dt { "Time" } dd { (run_time(run)) } }
             }
             @if run.repairs > 0 { div { dt { "Repairs" } dd { (run.repairs) } } }
             @for (name, value) in &run.params { div { dt { (name) } dd { code { (value) } } } }
