@@ -241,6 +241,19 @@ fn the_flow_counts_waiting_rows_and_requests_lead_to_their_steps() {
 }
 
 #[test]
+fn the_timeline_of_a_repaired_run_leaves_out_the_wait() {
+    let project = chain("\n    - noop: true\n    - command: test -e mended");
+    project.fails(1, &["run", "c"]);
+    let history = rusqlite::Connection::open(project.path(".deltachain/history.db")).unwrap();
+    for table in ["runs", "steps"] {
+        let times = "started = '2020-01-01 01:00:00+00:00', ended = '2020-01-01 03:00:00+00:00'";
+        history.execute(&format!("UPDATE {table} SET {times}"), []).unwrap();
+    }
+    project.write("mended", "").ok(&["repair", "1"]);
+    assert_has(&Monitor::of(&project).text("/runs/1"), &["Rows Time 0ms 1h"]);
+}
+
+#[test]
 fn the_flow_ends_in_destinations() {
     let project = chain("\n    - update: totals\n    - dtp: sent");
     project.write(

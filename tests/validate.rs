@@ -175,6 +175,7 @@ fn a_password_that_yaml_cuts_apart_is_not_shown() {
         let output =
             Project::new(&format!("connections:\n  erp: {{{settings}}}")).call(&["validate", "--json"]);
         assert_has(&output.stderr, &["deltachain.yaml:2:", "put it in quotes", "***"]);
+        assert!(!output.stderr.contains("not valid YAML"), "{}", output.stderr);
         let all = output.stdout + &output.stderr;
         assert!(!all.contains("head") && !all.contains("tail"), "{settings}\n{all}");
     }

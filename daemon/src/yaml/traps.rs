@@ -29,7 +29,8 @@ const SECRET_KEYS: [&str; 2] = ["password", "webhook"];
 pub fn secret_split_at_comma(node: &Node, text: &str) -> Option<Range<usize>> {
     let entries = node.entries();
     let end_of_piece = |entry: &Entry| {
-        let end = entry.at? + entry.key.len();
+        let is_quoted = text[..entry.at?].ends_with(['"', '\'']);
+        let end = entry.at? + entry.key.len() + usize::from(is_quoted);
         (matches!(entry.value.kind, Kind::Null) && !text.get(end..)?.starts_with(':')).then_some(end)
     };
     let whole = |(index, entry): (usize, &Entry)| {

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use chains::{StepRecord, StepStatus};
-use chrono::Utc;
+use chains::{Run, StepRecord, StepStatus};
+use chrono::{DateTime, Utc};
 use maud::{Markup, html};
 
 use crate::{
@@ -91,10 +91,26 @@ fn summary(step: &StepRecord) -> String {
     }
 }
 
+/// Moves a time back by the stretches before it in which no step of a repaired run was at work. The wait for
+/// the repair would leave nothing to see of the steps.
+fn without_waits(run: &Run, steps: &[StepRecord]) -> impl Fn(DateTime<Utc>) -> DateTime<Utc> {
+    let repaired = steps.iter().filter(|_| run.repairs > 0);
+    let mut spans: Vec<_> =
+        repaired.filter_map(|step| Some((step.started?, step.ended.unwrap_or_else(Utc::now)))).collect();
+    spans.sort_unstable();
+    let (mut reached, mut waits) = (run.started.unwrap_or(run.created), Vec::new());
+    for (started, ended) in spans {
+        waits.extend((reached < started).then(|| (started, started - reached)));
+        reached = reached.max(ended);
+    }
+    move |time| waits.iter().take_while(|(end, _)| *end <= time).fold(time, |time, (_, wait)| time - *wait)
+}
+
 pub fn timeline(shown: &Shown, current: Option<&StepRecord>) -> Markup {
     let Shown { run, steps, .. } = shown;
     let from = run.started.unwrap_or(run.created);
-    let scale = Scale { from, to: run.ended.unwrap_or_else(Utc::now) };
+    let moved = without_waits(run, steps);
+    let scale = Scale { from, to: moved(run.ended.unwrap_or_else(Utc::now)) };
     let ticks = (0..=2).map(|half| from + (scale.to - from) * half / 2);
     let is_notable = |step: &StepRecord| matches!(step.status, StepStatus::Failed | StepStatus::Running);
     let listed = steps.iter().enumerate().filter(|(index, step)| *index < MAX_ROWS || is_notable(step));
@@ -113,7 +129,7 @@ pub fn timeline(shown: &Shown, current: Option<&StepRecord>) -> Markup {
                     }
                     td.number { (cell(step.rows.map(words::number))) }
                     td.number { (elapsed(step.started, step.ended)) }
-                    td.wide { svg.lane aria-hidden="true" { @if let Some(started) = step.started { (scale.bar(mark, started, step.ended)) } } }
+                    td.wide { svg.lane aria-hidden="true" { @if let Some(started) = step.started { (scale.bar(mark, moved(started), step.ended.map(&moved))) } } }
                 }
             } }
         } }
