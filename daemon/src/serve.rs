@@ -8,7 +8,7 @@ use std::{
 
 use chains::{Library, RunId, definition::Trigger, run_logs};
 use chrono::Utc;
-use plugins::files;
+use plugins::files::{Lookout, Wanted};
 use tokio::{
     signal::unix::{SignalKind, signal},
     task::block_in_place,
@@ -20,7 +20,7 @@ use crate::{
     alerts,
     failure::{Failure, Result},
     host::Host,
-    project::Listing,
+    project::{Listing, Project},
 };
 
 const LOOK: Duration = Duration::from_secs(1);
@@ -107,8 +107,7 @@ async fn give_memory_back(host: Arc<Host>) {
 
 #[derive(Default)]
 struct Watched {
-    /// At the last look.
-    found: BTreeSet<String>,
+    lookout: Lookout,
     /// `None` until read from the history.
     seen: Option<BTreeSet<String>>,
 }
@@ -125,31 +124,35 @@ async fn watch_triggers(host: Arc<Host>) {
             .filter(|chain| chain.def.on.iter().any(|on| matches!(on, Trigger::File(_))))
         {
             report(block_in_place(|| {
-                look_for_files(&host, chain, watched.entry(chain.name.clone()).or_default())
+                look_for_files(&host, &project, chain, watched.entry(chain.name.clone()).or_default())
             }));
         }
     }
 }
 
-fn look_for_files(host: &Host, chain: &Arc<chains::Chain>, watched: &mut Watched) -> Result<()> {
+fn look_for_files(
+    host: &Host,
+    project: &Project,
+    chain: &Arc<chains::Chain>,
+    watched: &mut Watched,
+) -> Result<()> {
     let variables = chain.variables(RunId::default(), chain.date_at(Utc::now()), &Default::default())?;
-    let mut found = BTreeSet::new();
+    let mut wanted = Vec::new();
     for trigger in &chain.def.on {
         if let Trigger::File(pattern) = trigger {
-            found.extend(files::stamps(
-                &host.home.root,
-                &files::pattern(&host.home.root, &pattern.0, &variables)?,
-            ));
+            wanted.push(Wanted::new(&pattern.0, &variables, project.warehouse()?)?);
         }
     }
+    let failed =
+        |error| Failure::failed(project.secrets().mask(&format!("the trigger of `{}`: {error}", chain.name)));
+    let Some(found) = watched.lookout.settled(&wanted).map_err(failed)? else { return Ok(()) };
     let seen = match &mut watched.seen {
         Some(seen) => seen,
         unread => unread.insert(host.history.seen_files(&chain.name)?),
     };
-    if found == watched.found && !found.is_subset(seen) && host.runner.start_for_files(chain, &found)? {
-        seen.clone_from(&found);
+    if !found.is_subset(seen) && host.runner.start_for_files(chain, found)? {
+        seen.clone_from(found);
     }
-    watched.found = found;
     Ok(())
 }
 

@@ -18,8 +18,14 @@ use crate::{
 
 /// One visit to something outside that takes rows. Dropped before [`Self::commit`], it shows no change.
 pub trait Destination {
-    /// Comes first. Waits until no earlier shipment is in flight, and says which one arrived last.
-    /// `latest` is the last one that was prepared, which files use the chance to finish.
+    /// Comes first after a shipment that was cut short, for a destination that can still complete it.
+    /// False if it is known not to have arrived.
+    fn finish(&self, _under_way: &Label) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Waits until no earlier shipment is in flight, and says which one arrived last. `latest` is the last
+    /// one that may have, for a destination that keeps no label.
     fn open(&mut self, latest: Option<&Label>) -> Result<Holding>;
 
     /// Writes the rows and the label, so that only [`Self::commit`] is left. Gives the file, if they go to one.

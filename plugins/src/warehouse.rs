@@ -140,7 +140,7 @@ impl Warehouse {
             definitions.sources.insert(name.clone(), source.psa());
         }
         let sources = sources.into_iter().map(|(name, source)| (name.to_lowercase(), source)).collect();
-        let empty = Self {
+        let mut empty = Self {
             model: Model::default(),
             connections,
             views: definitions.views.clone(),
@@ -151,6 +151,7 @@ impl Warehouse {
         let (model, more) =
             Model::build(&definitions, &samples, &Surroundings { warehouse: &empty, rows: false });
         problems.extend(DestinationDef::check_all(&empty.destinations, &model, &empty.connections, &samples));
+        empty.sources.values_mut().for_each(|source| source.s3 = model.s3.clone());
         (Self { model, ..empty }, problems.into_iter().chain(more).map(chain_problem).collect())
     }
 

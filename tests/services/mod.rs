@@ -12,7 +12,7 @@ mod monitor;
 mod package;
 mod pgbench;
 pub mod postgres;
-#[allow(dead_code, reason = "not every piece has a test yet")]
 pub mod s3;
+mod s3_files;
 mod sources;
 mod terminal;

@@ -118,6 +118,10 @@ impl Relay {
         self.line.is_cut.store(true, SeqCst);
     }
 
+    pub fn is_cut(&self) -> bool {
+        self.line.is_cut.load(SeqCst)
+    }
+
     /// Also ends the rule.
     pub fn mend(&self) {
         *self.line.rule.lock() = None;

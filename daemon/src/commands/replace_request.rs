@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use engine::RequestId;
+use engine::{RequestId, s3::Address};
 use serde::{Deserialize, Serialize};
 
 use super::by_hand::{self, Done, Flags};
@@ -14,7 +14,7 @@ use crate::{failure::Result, host::Host, operation::Operation, session::Session}
 pub struct Args {
     /// A request's number, as `requests` lists it
     id: i64,
-    /// The corrected file: from the current folder or, failing that, from the project's
+    /// The corrected file: from the current folder or, failing that, from the project's; or s3://BUCKET/KEY
     file: PathBuf,
     #[command(flatten)]
     #[serde(default, rename = "dry_run")]
@@ -26,8 +26,11 @@ impl Operation for Args {
     type Reply = Done;
 
     async fn perform(self, host: &Host) -> Result<Done> {
-        let (command, file) =
-            (format!("replace-request {} {}", self.id, self.file.display()), host.home.root.join(&self.file));
+        let command = format!("replace-request {} {}", self.id, self.file.display());
+        let file = match self.file.to_str().and_then(Address::parse).transpose()? {
+            Some(_) => self.file,
+            None => host.home.root.join(&self.file),
+        };
         by_hand::perform(host, command, self.flags.dry_run, |engine, context| {
             engine.replace_request(context, RequestId(self.id), &file)
         })

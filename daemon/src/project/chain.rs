@@ -95,7 +95,7 @@ impl Surroundings {
                 }
                 Trigger::File(pattern) => {
                     let samples = def.sample_variables(Utc::now().date_naive());
-                    plugins::files::pattern(self.warehouse.root(), &pattern.0, &samples).err()?
+                    plugins::files::Wanted::check(&pattern.0, &samples).err()?
                 }
                 _ => return None,
             };

@@ -35,7 +35,11 @@ pub fn dispatch<'a>(
 ) -> Result<Option<Box<dyn Destination + 'a>>> {
     let (context, outbox) = (draft.context, target.head.outbox.clone().unwrap_or_default());
     let mut destination = context.host.destination(&target.name, context)?;
-    let holding = destination.open(outbox.shipments().next().map(|shipped| &shipped.label))?;
+    let latest = match &outbox.under_way {
+        Some(shipped) if destination.finish(&shipped.label)? => Some(shipped),
+        _ => outbox.arrived.as_ref(),
+    };
+    let holding = destination.open(latest.map(|shipped| &shipped.label))?;
     let held = outbox.with_token(holding.token.as_deref()).cloned();
     if let Some(Shipped { label, .. }) = outbox.under_way.as_ref() {
         let fate =

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use super::naming::{self, MODE_COLUMN};
 use crate::{
     connection::{Connection, Connections, TableName},
+    files::check_address,
     sources::{DecimalMark, Encoding, Format, Separator},
 };
 
@@ -93,9 +94,10 @@ impl DestinationDef {
 
     fn check_place(&self, name: &str, variables: &dyn Variables) -> Vec<Problem> {
         let problem = match (&self.file, &self.connection, &self.table, &self.delta_lake) {
-            (Some(file), None, None, None) => {
-                naming::path(file, variables).err().map(|problem| problem.under(&["file"]))
-            }
+            (Some(file), None, None, None) => naming::path(file, variables)
+                .and_then(|_| check_address(file, variables))
+                .err()
+                .map(|problem| problem.under(&["file"])),
             (None, Some(_), Some(table), None) if table.name.contains("${") => {
                 let problem = Problem::new("a table is kept equal to a store, so its name cannot move");
                 Some(problem.help("`table` takes only ${env.NAME}").under(&["table"]))
@@ -174,7 +176,11 @@ fn check_lake(folder: &str) -> Option<Problem> {
             problem.help("install it with `cargo install --locked --path daemon --features delta-lake`"),
         );
     }
-    (folder.trim().is_empty() || folder.contains("://") || folder.contains("${")).then(|| {
+    (folder.trim().is_empty()
+        || folder.contains("://")
+        || folder.to_lowercase().starts_with("s3:")
+        || folder.contains("${"))
+    .then(|| {
         Problem::new("`delta_lake` is a folder of this machine, and takes no variable but ${env.NAME}")
             .help("write a path such as lake/orders")
     })

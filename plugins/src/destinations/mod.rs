@@ -26,7 +26,7 @@ impl DestinationDef {
         context: Context<'a>,
     ) -> Result<Box<dyn Destination + 'a>> {
         if let Some(file) = &self.file {
-            return Ok(Box::new(file::Files::new(self, name, file, root, context.variables)?));
+            return Ok(Box::new(file::Files::new(self, name, file, root, context)?));
         }
         #[cfg(feature = "delta-lake")]
         if let Some(folder) = &self.delta_lake {

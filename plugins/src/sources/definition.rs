@@ -28,6 +28,9 @@ pub struct SourceDef {
 
     /// A path or a glob.
     pub file: Option<Template>,
+    /// The server that the project means by s3://.
+    #[serde(skip)]
+    pub(crate) s3: engine::s3::Service,
     pub(super) format: Option<Format>,
     pub(super) separator: Option<Separator>,
     pub(super) decimal: Option<DecimalMark>,

@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, path::Path};
 
 use engine::{
-    Context, Engine, Problem, Pushed, Result,
+    Context, Engine, Error, Problem, Pushed, Result,
+    s3::Address,
     source::{Delivery, Intake, Source},
 };
 use twox_hash::XxHash3_128;
@@ -31,6 +32,10 @@ impl Source for PushSource {
 
     fn load_replacement(&self, path: &Path, intake: &mut dyn Intake) -> Result<()> {
         let (shape, name) = (Shape::new(&self.name, &self.def), path.display().to_string());
+        if Address::parse(&name).is_some() {
+            let reason = format!("`{}` is pushed to, and reads nothing from S3", self.name);
+            return Err(Error::refused(reason, "download the corrected file, and give its path"));
+        }
         let (stretches, _) = file::read_once(&self.def, &shape, intake, name.clone(), path.into())?;
         intake.deliver(Delivery { file: Some(name), stretches, ..Delivery::default() }).map(drop)
     }

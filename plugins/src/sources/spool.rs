@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, BufWriter, Seek, Write},
-    os::fd::AsRawFd,
     path::Path,
 };
 
@@ -13,6 +12,7 @@ use engine::{
 };
 
 use super::{SourceDef, file, settings::Format, shape::Shape};
+use crate::files::scratch;
 
 /// More than this in one load is a program or a server that never ends.
 const MAX_BYTES: u64 = 256 << 30;
@@ -25,11 +25,8 @@ pub struct Spool {
 }
 
 impl Spool {
-    /// On the disk of the project's data, as the system's temporary folder may be memory.
     pub fn new(project: &Path, name: String) -> Result<Self> {
-        let folder = Some(project.join(".deltachain")).filter(|state| state.is_dir());
-        let folder = folder.unwrap_or_else(std::env::temp_dir);
-        let file = tempfile::tempfile_in(&folder).map_err(Error::io("write to", folder))?;
+        let file = scratch::create(Some(project))?;
         Ok(Self { file: BufWriter::with_capacity(1 << 17, file), bytes: 0, name })
     }
 
@@ -73,8 +70,8 @@ impl Spool {
             shape.wanted[shape.fields.len()..].iter_mut().for_each(|mode| mode.optional = true);
         }
         let def = SourceDef { format: Some(format), ..def.clone() };
-        let path = format!("/proc/self/fd/{}", self.file.get_ref().as_raw_fd());
-        let (stretches, rows) = file::read_once(&def, shape, intake, self.name.clone(), path.into())?;
+        let path = scratch::path(self.file.get_ref());
+        let (stretches, rows) = file::read_once(&def, shape, intake, self.name.clone(), path)?;
         let is_due = rows > 0 || shape.process == DeltaProcess::Full;
         Ok(Spooled { rows, delivery: is_due.then(|| Delivery { stretches, ..Delivery::default() }) })
     }

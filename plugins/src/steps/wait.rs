@@ -7,10 +7,13 @@ use chains::{Cause, Span, Template, TimeOfDay, next_time_of_day, on_day};
 use chains::{Outcome, Problem, Step, StepContext, StepError, Variables};
 use chrono::{DateTime, Utc};
 use serde::Deserialize;
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use super::site::{Bound, Site, StepType};
-use crate::files;
+use crate::{
+    bridge::step_error,
+    files::{Lookout, Wanted},
+};
 
 /// A file has come once two looks, this far apart, find it the same.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
@@ -37,8 +40,7 @@ impl StepType for Wait {
     fn build(&self, site: &Site) -> Result<Arc<dyn Step>, Problem> {
         self.wait.describe(site.samples).map_err(|problem| problem.at("wait"))?;
         if let Until::File(pattern) = &self.wait {
-            files::pattern(site.warehouse.root(), &pattern.0, site.samples)
-                .map_err(|problem| problem.at("wait"))?;
+            Wanted::check(&pattern.0, site.samples).map_err(|problem| problem.at("wait"))?;
         }
         Ok(site.bind(self))
     }
@@ -47,11 +49,13 @@ impl StepType for Wait {
 #[async_trait]
 impl Step for Bound<Wait> {
     async fn run(&self, step: &StepContext) -> Result<Outcome, StepError> {
-        let (until, variables, root) = (&self.settings.wait, &step.variables, self.warehouse.root());
+        let (until, variables) = (&self.settings.wait, &step.variables);
         step.log.line(&format!("waiting {}", until.describe(variables)?));
         let wait = async {
             match until {
-                Until::File(pattern) => files_come(root, &files::pattern(root, &pattern.0, variables)?).await,
+                Until::File(pattern) => {
+                    files_come(Wanted::new(&pattern.0, variables, &self.warehouse)?, step).await?
+                }
                 Until::Event(name) => step.event(&variables.text(&name.0)?).await?,
                 Until::Time(time) => sleep_until(moment(read(time, variables)?, step)).await,
                 Until::For(span) => sleep_until(step.started + read::<Span>(span, variables)?.delta()).await,
@@ -99,14 +103,16 @@ async fn sleep_until(time: DateTime<Utc>) {
     }
 }
 
-async fn files_come(root: &std::path::Path, pattern: &str) {
-    let mut before = BTreeSet::new();
+/// A failure of the first look is likely a wrong setting. Later ones are waited out.
+async fn files_come(wanted: Wanted, step: &StepContext) -> Result<(), StepError> {
+    let (wanted, mut lookout) = ([wanted], Lookout::default());
     loop {
-        let now = tokio::task::block_in_place(|| files::stamps(root, pattern));
-        if !now.is_empty() && now == before {
-            return;
+        match lookout.settled(&wanted).map(|files| files.is_some_and(|files| !files.is_empty())) {
+            Ok(true) => return Ok(()),
+            Ok(false) => {}
+            Err(error) if lookout.has_seen() => step.log.line(&format!("{error}; still waiting")),
+            Err(error) => return Err(step_error(error)),
         }
-        before = now;
         tokio::time::sleep(LOOK_AGAIN).await;
     }
 }

@@ -1,7 +1,6 @@
 //! Writes a shipment to one file, in its format.
 
 use std::{
-    fs::File,
     io::{self, Write},
     path::Path,
     sync::Arc,
@@ -31,8 +30,13 @@ use crate::{destinations::DestinationDef, sources::Format};
 const BATCHES_AT_ONCE: usize = 8;
 const ROW_GROUP_BYTES: usize = 64 << 20;
 
-/// The file is on the disk when it returns. Errors call it `path`.
-pub fn write(def: &DestinationDef, shipment: &Shipment<'_>, file: &File, path: &Path) -> Result<()> {
+/// Errors call the file `path`.
+pub fn write(
+    def: &DestinationDef,
+    shipment: &Shipment<'_>,
+    file: &mut (dyn Write + Send),
+    path: &Path,
+) -> Result<()> {
     let failed = |cause: io::Error| Error::io("write", path)(cause);
     match path.extension().and_then(|end| end.to_str()) {
         Some("gz") => {
@@ -45,9 +49,9 @@ pub fn write(def: &DestinationDef, shipment: &Shipment<'_>, file: &File, path: &
             rows(def, shipment, &mut packer, path)?;
             packer.finish().map_err(failed)?;
         }
-        _ => rows(def, shipment, &mut { file }, path)?,
+        _ => rows(def, shipment, file, path)?,
     }
-    file.sync_all().map_err(failed)
+    Ok(())
 }
 
 fn rows(

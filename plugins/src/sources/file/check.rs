@@ -3,6 +3,7 @@
 use engine::{Problem, Variables};
 
 use super::listing::{self, has_wildcard};
+use crate::files::check_address;
 use crate::sources::{
     SourceDef,
     settings::Format,
@@ -12,8 +13,8 @@ use crate::sources::{
 pub fn check(def: &SourceDef, name: &str, variables: &dyn Variables) -> Vec<Problem> {
     let mut problems = Vec::new();
     let Some(file) = &def.file else { return problems };
-    if let Err(cause) = listing::pattern(file, variables) {
-        problems.push(Problem::new(cause).under(&["file"]));
+    if let Err(problem) = listing::pattern(file, variables).and_then(|_| check_address(file, variables)) {
+        problems.push(problem.under(&["file"]));
     }
     if let Some(Err(cause)) = def.sheet.as_ref().map(|sheet| sheet.text(variables)) {
         problems.push(Problem::new(cause).under(&["sheet"]));

@@ -46,6 +46,20 @@ impl Reader<'_> {
         earlier: Option<&Sample>,
     ) -> Result<(Outcome, Settled)> {
         let format = self.def.format.unwrap_or_else(|| Format::of(&input.name));
+        let read = |input: &Input| self.read_as(format, input, loaded, earlier);
+        match format {
+            Format::Parquet | Format::Xlsx => input.on_disk(self.intake.cancel(), read),
+            Format::Csv | Format::Jsonl | Format::Debezium => read(input),
+        }
+    }
+
+    fn read_as(
+        &self,
+        format: Format,
+        input: &Input,
+        loaded: Option<Loaded<'_>>,
+        earlier: Option<&Sample>,
+    ) -> Result<(Outcome, Settled)> {
         let (read, unit): (fn(&Reading<'_>) -> Result<Outcome>, _) = match format {
             Format::Csv => (csv::read, "line"),
             Format::Jsonl | Format::Debezium => (json::read, "line"),

@@ -1,10 +1,11 @@
-//! An input file: its state on disk, and its content once unpacked.
+//! An input file: its state on a disk or in a bucket, and its content once unpacked.
 
 use std::{
     fs::{self, File, Metadata},
-    io::{self, BufReader, Read},
+    io::{self, BufReader, Read, Write},
     os::unix::fs::MetadataExt,
-    path::PathBuf,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 use chrono::Utc;
@@ -13,23 +14,38 @@ use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
+use super::remote::Remote;
+use crate::files::scratch;
+
+const COPIED_AT_ONCE: u64 = 1 << 20;
 const NANOS: i64 = 1_000_000_000;
 /// Packed text is about so many times smaller.
 const USUAL_PACKING: u64 = 5;
 
-/// What the file system says of a file. No program can set `changed`, so a write always shows in it.
+/// What can be told of a file without reading it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
-    pub size: u64,
-    modified: i64,
-    changed: i64,
-    inode: u64,
+#[serde(untagged)]
+pub enum Stamp {
+    /// No program can set `changed`, so a write always shows in it.
+    File { size: u64, modified: i64, changed: i64, inode: u64 },
+    /// With a hash of its tag.
+    Object { size: u64, tag: u64 },
+}
+
+impl Stamp {
+    fn size(self) -> u64 {
+        let (Self::File { size, .. } | Self::Object { size, .. }) = self;
+        size
+    }
+}
+
+fn nanos(seconds: i64, nanos: i64) -> i64 {
+    seconds.wrapping_mul(NANOS).wrapping_add(nanos)
 }
 
 impl From<&Metadata> for Stamp {
     fn from(file: &Metadata) -> Self {
-        let nanos = |seconds: i64, nanos| seconds.wrapping_mul(NANOS).wrapping_add(nanos);
-        Self {
+        Self::File {
             size: file.len(),
             modified: nanos(file.mtime(), file.mtime_nsec()),
             changed: nanos(file.ctime(), file.ctime_nsec()),
@@ -47,10 +63,32 @@ pub struct Digest {
 
 pub struct Input {
     pub name: String,
-    pub path: PathBuf,
     pub stamp: Stamp,
-    /// Whether the stamp was old enough that any later write must change it.
+    origin: Origin,
+    packing: Option<Packing>,
+    /// Whether any later write must change the stamp.
     is_settled: bool,
+}
+
+enum Origin {
+    Disk(PathBuf),
+    Bucket(Remote),
+}
+
+#[derive(Clone, Copy)]
+enum Packing {
+    Gzip,
+    Zstd,
+}
+
+impl Packing {
+    fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_ascii_lowercase().to_str()? {
+            "gz" => Some(Self::Gzip),
+            "zst" => Some(Self::Zstd),
+            _ => None,
+        }
+    }
 }
 
 impl Input {
@@ -63,10 +101,18 @@ impl Input {
                 "write the rows to a file first",
             ));
         }
-        let stamp = Stamp::from(&metadata);
         // File times move in ticks: of milliseconds, or of two seconds on the coarsest systems.
-        let tick = if stamp.changed % NANOS == 0 { 2 * NANOS } else { NANOS / 50 };
-        Ok(Self { name, path, stamp, is_settled: now.saturating_sub(stamp.changed) > tick })
+        let tick = if metadata.ctime_nsec() == 0 { 2 * NANOS } else { NANOS / 50 };
+        let is_settled = now.saturating_sub(nanos(metadata.ctime(), metadata.ctime_nsec())) > tick;
+        let (stamp, packing) = (Stamp::from(&metadata), Packing::of(&path));
+        Ok(Self { name, stamp, origin: Origin::Disk(path), packing, is_settled })
+    }
+
+    pub fn remote(name: String, remote: Remote) -> Self {
+        let tag = remote.object.version().map(|tag| XxHash3_128::oneshot(tag.as_bytes()) as u64);
+        let stamp = Stamp::Object { size: remote.object.size, tag: tag.unwrap_or_default() };
+        let packing = Packing::of(Path::new(&name));
+        Self { name, stamp, origin: Origin::Bucket(remote), packing, is_settled: tag.is_some() }
     }
 
     /// A stamp that proves, while the file has it, that its content is what is read now.
@@ -74,27 +120,51 @@ impl Input {
         self.is_settled.then_some(self.stamp)
     }
 
-    fn ends_with(&self, extension: &str) -> bool {
-        self.path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension))
+    /// Where the content can be read as it is.
+    pub fn plain_path(&self) -> Option<&Path> {
+        match (&self.origin, self.packing) {
+            (Origin::Disk(path), None) => Some(path),
+            _ => None,
+        }
     }
 
-    pub fn is_packed(&self) -> bool {
-        self.ends_with("gz") || self.ends_with("zst")
+    /// How long the content is, if that shows without reading it.
+    pub fn bytes(&self) -> Option<u64> {
+        self.packing.is_none().then(|| self.stamp.size())
     }
 
     /// About how long the content is.
     pub fn likely_bytes(&self) -> u64 {
-        self.stamp.size.saturating_mul(if self.is_packed() { USUAL_PACKING } else { 1 })
+        self.bytes().unwrap_or(self.stamp.size().saturating_mul(USUAL_PACKING))
+    }
+
+    /// Has `read` read the file from a disk, and so an object from a copy that lasts no longer.
+    pub fn on_disk<T>(&self, cancel: &AtomicBool, read: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let Origin::Bucket(remote) = &self.origin else { return read(self) };
+        let (mut copy, mut object) = (scratch::create(Some(&remote.project))?, remote.open(&self.name));
+        let failed =
+            |cause: io::Error| cause.downcast().unwrap_or_else(Error::io("keep a copy of", &self.name));
+        let mut piece = Vec::new();
+        while object.by_ref().take(COPIED_AT_ONCE).read_to_end(&mut piece).map_err(failed)? > 0 {
+            if cancel.load(Ordering::Relaxed) {
+                return Err(Error::Cancelled);
+            }
+            copy.write_all(&piece).map_err(failed)?;
+            piece.clear();
+        }
+        read(&Self { packing: self.packing, ..Self::new(self.name.clone(), scratch::path(&copy))? })
     }
 
     pub fn open(&self) -> Result<Content> {
-        let file = File::open(&self.path).map_err(|cause| self.unreadable(cause))?.take(self.stamp.size);
-        let reader: Box<dyn Read + Send> = if self.ends_with("gz") {
-            Box::new(MultiGzDecoder::new(file))
-        } else if self.ends_with("zst") {
-            Box::new(zstd::Decoder::new(file).map_err(|cause| self.unreadable(cause))?)
-        } else {
-            Box::new(file)
+        let failed = |cause| self.unreadable(cause);
+        let file: Box<dyn Read + Send> = match &self.origin {
+            Origin::Disk(path) => Box::new(File::open(path).map_err(failed)?.take(self.stamp.size())),
+            Origin::Bucket(remote) => Box::new(remote.open(&self.name)),
+        };
+        let reader: Box<dyn Read + Send> = match self.packing {
+            Some(Packing::Gzip) => Box::new(MultiGzDecoder::new(file)),
+            Some(Packing::Zstd) => Box::new(zstd::Decoder::new(file).map_err(failed)?),
+            None => file,
         };
         Ok(Content { reader, hasher: XxHash3_128::new(), bytes: 0 })
     }
@@ -119,7 +189,8 @@ impl Input {
 
     /// The outcome of a read, unless the file has changed since it was listed.
     pub fn steady<T>(&self, outcome: Result<T>) -> Result<T> {
-        if fs::metadata(&self.path).is_ok_and(|now| Stamp::from(&now) == self.stamp) {
+        let Origin::Disk(path) = &self.origin else { return outcome };
+        if fs::metadata(path).is_ok_and(|now| Stamp::from(&now) == self.stamp) {
             return outcome;
         }
         Err(Error::refused(
@@ -129,7 +200,11 @@ impl Input {
     }
 
     pub fn unreadable(&self, cause: io::Error) -> Error {
-        if cause.raw_os_error().is_some() || !self.is_packed() {
+        let cause = match cause.downcast() {
+            Ok(of_download) => return of_download,
+            Err(cause) => cause,
+        };
+        if cause.raw_os_error().is_some() || self.packing.is_none() {
             return Error::io("read", &self.name)(cause);
         }
         Error::refused(
@@ -159,5 +234,19 @@ impl Read for Content {
         self.hasher.write(&buffer[..count]);
         self.bytes += count as u64;
         Ok(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stored_stamps_keep_their_text() {
+        for text in
+            [r#"{"size":1,"modified":2,"changed":3,"inode":4}"#, r#"{"size":1,"tag":18446744073709551615}"#]
+        {
+            assert_eq!(serde_json::to_string(&serde_json::from_str::<Stamp>(text).unwrap()).unwrap(), text);
+        }
     }
 }

@@ -67,6 +67,8 @@ pub struct Memory {
     past: Vec<(String, Known)>,
     /// The last load of each name under such another filter.
     overlapping: HashMap<String, Known>,
+    /// The lengths of the files that were given to `replace-request`.
+    corrections: HashSet<u64>,
     /// Where rows add up, each filter has marks of its own, so that none forgets what it has loaded.
     scope: String,
     adds_up: bool,
@@ -87,8 +89,9 @@ impl Memory {
             true => format!("{:032x}:", XxHash3_128::oneshot(selection.as_bytes())),
             false => ":".to_owned(),
         };
-        let (by_name, names, past, overlapping) = Default::default();
-        let mut memory = Self { files: by_name, names, past, overlapping, scope, adds_up, turn: 0 };
+        let (by_name, names, past, overlapping, corrections) = Default::default();
+        let mut memory =
+            Self { files: by_name, names, past, overlapping, corrections, scope, adds_up, turn: 0 };
         let is_own = |known: &Known| !adds_up || known.selection == selection;
         let matters = |known: &Known| is_own(known) || intake.overlaps(&known.selection);
 
@@ -156,6 +159,7 @@ impl Memory {
         if known.rows > 0 {
             self.names.entry(known.extent.digest.hash.clone()).or_default().push(name.to_owned());
         }
+        self.corrections.extend(known.is_correction.then_some(known.extent.digest.bytes));
         self.files.insert(name.to_owned(), known);
     }
 
@@ -179,8 +183,8 @@ impl Memory {
         Ok(marks)
     }
 
-    /// A file that has a known stamp is not opened.
-    pub fn change(&self, input: &Input, selection: &str, marks: &Marks) -> Result<Change> {
+    /// A file that has a known stamp is not opened, nor one whose length shows that it is another.
+    pub fn change(&self, input: &Input, selection: &str, marks: &Marks, may_grow: bool) -> Result<Change> {
         let Some(known) = self.of(&input.name).filter(|known| known.selection == selection) else {
             return Ok(Change::Other);
         };
@@ -191,6 +195,11 @@ impl Memory {
         let seen = (format!("{SEEN}{}", input.name), serde_json::to_string(&(input.stamp, old))?);
         if marks.get(&seen.0) == Some(&seen.1) {
             return Ok(Change::None(Marks::new()));
+        }
+        let may_be_known =
+            |bytes| bytes == old.bytes || may_grow && bytes > old.bytes || self.corrections.contains(&bytes);
+        if !input.bytes().is_none_or(may_be_known) {
+            return Ok(Change::Other);
         }
         let [prefix, whole] = input.digests(old.bytes)?;
         if whole == *old {
@@ -204,7 +213,7 @@ impl Memory {
             let now = Known { stamp: input.proof(), is_correction: false, ..correction.clone() };
             return Ok(Change::None(self.marks(&input.name, &now, true)?));
         }
-        let has_grown = prefix == *old && known.rows > 0 && known.extent.text_bytes.is_some();
+        let has_grown = may_grow && prefix == *old && known.rows > 0 && known.extent.text_bytes.is_some();
         Ok(if has_grown { Change::Grown } else { Change::Other })
     }
 }

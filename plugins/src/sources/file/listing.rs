@@ -1,25 +1,33 @@
 //! Finds the files that a source names.
 
-use std::path::{Component, Path, PathBuf};
+use std::{
+    io,
+    path::{Component, Path, PathBuf},
+};
 
-use engine::{Error, Piece, Result, Template, Variables};
+use engine::{
+    Error, Piece, Problem, Result, Template, Variables,
+    s3::{Address, Bucket, Object, Service},
+};
 use glob::{MatchOptions, Pattern};
 
-use super::input::Input;
+use super::{input::Input, remote::Remote};
+use crate::files::{self, objects};
 
-/// `file` as a glob. A variable's value is never a wildcard.
-pub fn pattern(file: &Template, variables: &dyn Variables) -> Result<String, String> {
-    let part = |piece| match piece {
-        Piece::Text(text) => text,
-        Piece::Value(value) => Pattern::escape(&value.to_string()),
-    };
-    let pattern: String = variables.expand(&file.0)?.into_iter().map(part).collect();
-    match Pattern::new(&pattern) {
-        Ok(_) if pattern.trim().is_empty() => {
-            Err("`file` is empty; give a path such as inbox/orders.csv".into())
+/// ORDERS.CSV is as much a delivery as orders.csv, and to pass it over would lose its rows unseen.
+/// Hidden files are unfinished uploads.
+const OPTIONS: MatchOptions = MatchOptions {
+    case_sensitive: false,
+    require_literal_separator: true,
+    require_literal_leading_dot: true,
+};
+
+pub fn pattern(file: &Template, variables: &dyn Variables) -> Result<String, Problem> {
+    match files::pattern(file, variables)? {
+        pattern if pattern.trim().is_empty() => {
+            Err(Problem::new("`file` is empty; give a path such as inbox/orders.csv"))
         }
-        Ok(_) => Ok(pattern),
-        Err(cause) => Err(format!("`{}` is not a file pattern: {}", file.0, cause.msg)),
+        pattern => Ok(pattern),
     }
 }
 
@@ -28,29 +36,66 @@ pub fn has_wildcard(file: &Template, variables: &dyn Variables) -> bool {
     variables.expand(&file.0).is_ok_and(|pieces| pieces.iter().any(is_wild))
 }
 
-/// The matching files, in natural order of their names.
-pub fn list(project: &Path, file: &Template, variables: &dyn Variables) -> Result<Vec<Input>> {
-    let invalid = |cause: String| Error::refused(cause, "correct the source's `file`");
-    let root = PathBuf::from(Pattern::escape(&project.to_string_lossy()));
-    let pattern = root.join(pattern(file, variables).map_err(invalid)?);
-    // ORDERS.CSV is as much a delivery as orders.csv, and to pass it over would lose its rows unseen.
-    // Hidden files are unfinished uploads, and `~$` marks the lock of an open workbook.
-    let options = MatchOptions {
-        case_sensitive: false,
-        require_literal_separator: true,
-        require_literal_leading_dot: true,
-    };
-    let mut files = Vec::new();
-    for path in glob::glob_with(&pattern.to_string_lossy(), options).map_err(|e| invalid(e.to_string()))? {
-        let path = path.map_err(|cause| Error::io("list", cause.path().to_owned())(cause.into()))?;
-        let is_lock = path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"~$"));
-        if !is_lock && !path.is_dir() {
-            files.push(Input::new(name_of(project, &path), path)?);
-        }
+/// Where the names of files lead.
+pub struct Places {
+    pub project: PathBuf,
+    pub s3: Service,
+}
+
+impl Places {
+    /// The matching files, in natural order of their names.
+    pub fn list(&self, pattern: &str) -> Result<Vec<Input>> {
+        let mut files = match files::address(pattern)? {
+            Some(pattern) => self.in_bucket(&pattern, |bucket| objects::glob(bucket, &pattern, OPTIONS))?,
+            None => self.on_disk(pattern)?,
+        };
+        files.sort_by(|a, b| natord::compare_ignore_case(&a.name, &b.name).then_with(|| a.name.cmp(&b.name)));
+        files.dedup_by(|a, b| a.name == b.name);
+        Ok(files)
     }
-    files.sort_by(|a, b| natord::compare_ignore_case(&a.name, &b.name).then_with(|| a.name.cmp(&b.name)));
-    files.dedup_by(|a, b| a.name == b.name);
-    Ok(files)
+
+    /// The file that goes by `name` in marks and messages.
+    pub fn find(&self, name: &str) -> Result<Input> {
+        let Some(address) = files::address(name)? else {
+            return Input::new(name.to_owned(), self.project.join(name));
+        };
+        let mut found =
+            self.in_bucket(&address, |bucket| objects::find(bucket, &address.key).map(Vec::from_iter))?;
+        found.pop().ok_or_else(|| Error::refused(format!("there is no object {address}"), "correct its name"))
+    }
+
+    fn on_disk(&self, pattern: &str) -> Result<Vec<Input>> {
+        let pattern = PathBuf::from(Pattern::escape(&self.project.to_string_lossy())).join(pattern);
+        let invalid =
+            |cause: glob::PatternError| Error::refused(cause.to_string(), "correct the source's `file`");
+        let mut files = Vec::new();
+        for path in glob::glob_with(&pattern.to_string_lossy(), OPTIONS).map_err(invalid)? {
+            let path = path.map_err(|cause| Error::io("list", cause.path().to_owned())(cause.into()))?;
+            if !is_lock(&path) && !path.is_dir() {
+                files.push(Input::new(name_of(&self.project, &path), path)?);
+            }
+        }
+        Ok(files)
+    }
+
+    fn in_bucket(
+        &self,
+        address: &Address,
+        find: impl FnOnce(&Bucket) -> io::Result<Vec<Object>>,
+    ) -> Result<Vec<Input>> {
+        let found = Bucket::open(&address.bucket, &self.s3).and_then(|bucket| Ok((find(&bucket)?, bucket)));
+        let (objects, bucket) = found.map_err(Error::io("read", address.to_string()))?;
+        let input = |object: Object| {
+            let name = Address { bucket: address.bucket.clone(), key: object.key.clone() }.to_string();
+            Input::remote(name, Remote { bucket: bucket.clone(), object, project: self.project.clone() })
+        };
+        Ok(objects.into_iter().filter(|object| !is_lock(Path::new(&object.key))).map(input).collect())
+    }
+}
+
+/// That of an open workbook.
+fn is_lock(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"~$"))
 }
 
 /// A file's name in marks and messages. It stays the same when the project is moved.

@@ -64,7 +64,7 @@ impl<'a> Load<'a> {
         for input in files {
             match self.change(input) {
                 Ok(Change::None(_)) => {}
-                Ok(change) => new.push((input, matches!(change, Change::Grown) && !self.is_full())),
+                Ok(change) => new.push((input, matches!(change, Change::Grown))),
                 Err(error) => {
                     failure = Err(error);
                     break;
@@ -150,7 +150,8 @@ impl<'a> Load<'a> {
     }
 
     fn change(&mut self, input: &Input) -> Result<Change> {
-        let change = self.memory.change(input, self.intake.selection(), self.intake.marks())?;
+        let change =
+            self.memory.change(input, self.intake.selection(), self.intake.marks(), !self.is_full())?;
         if let Change::None(marks) = &change {
             self.mark(marks.clone());
         }

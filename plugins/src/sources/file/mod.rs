@@ -12,6 +12,7 @@ mod listing;
 mod load;
 mod parquet;
 mod reading;
+mod remote;
 mod seekable;
 mod survey;
 mod table;
@@ -22,12 +23,14 @@ use std::path::{Path, PathBuf};
 
 pub use check::check;
 use engine::{
-    DeltaProcess, Error, Result, Template,
+    DeltaProcess, Error, Result, Template, Variables,
+    s3::Address,
     source::{Intake, Source, Stretch, Tracking},
 };
 use formats::Reader;
 use input::Input;
 use known::Marks;
+use listing::Places;
 use load::Load;
 use reading::Outcome;
 pub use survey::{Proposal, ProposedColumn, propose};
@@ -39,7 +42,7 @@ struct FileSource {
     def: SourceDef,
     shape: Shape,
     file: Template,
-    project: PathBuf,
+    places: Places,
     optional: bool,
 }
 
@@ -49,7 +52,7 @@ pub fn open(def: &SourceDef, name: &str, project: &Path, optional: bool) -> Box<
         def: def.clone(),
         shape: Shape::new(name, def),
         file,
-        project: project.into(),
+        places: Places { project: project.into(), s3: def.s3.clone() },
         optional,
     })
 }
@@ -71,9 +74,23 @@ pub fn read_once(
     Ok((tally.stretches, tally.rows))
 }
 
+impl FileSource {
+    /// A file of this machine. One of the source's own has the name that loads find it by.
+    fn given(&self, file: &Path, variables: &dyn Variables) -> Result<Input> {
+        let project = &self.places.project;
+        let path = file.canonicalize().map_err(Error::io("read", file))?;
+        let project = project.canonicalize().map_err(Error::io("read", project))?;
+        let given = Input::new(listing::name_of(&project, &path), path)?;
+        let pattern =
+            listing::pattern(&self.file, variables).ok().filter(|text| Address::parse(text).is_none());
+        let own = pattern.and_then(|pattern| self.places.list(&pattern).ok()).unwrap_or_default();
+        Ok(own.into_iter().find(|own| own.stamp == given.stamp).unwrap_or(given))
+    }
+}
+
 impl Source for FileSource {
     fn load(&self, intake: &mut dyn Intake) -> Result<()> {
-        let files = listing::list(&self.project, &self.file, intake.variables())?;
+        let files = self.places.list(&listing::pattern(&self.file, intake.variables())?)?;
         let pattern = self.file.text(intake.variables()).unwrap_or_default();
         if files.is_empty() {
             if self.shape.process == DeltaProcess::Full && !self.optional {
@@ -94,13 +111,11 @@ impl Source for FileSource {
     }
 
     fn load_replacement(&self, file: &Path, intake: &mut dyn Intake) -> Result<()> {
-        let path = file.canonicalize().map_err(Error::io("read", file))?;
-        let project = self.project.canonicalize().map_err(Error::io("read", &self.project))?;
-        let given = Input::new(listing::name_of(&project, &path), path)?;
-        // One of the source's own files must be marked under the name that loads find it by.
-        let own = listing::list(&self.project, &self.file, intake.variables()).unwrap_or_default();
-        let input = own.iter().find(|own| own.stamp == given.stamp).unwrap_or(&given);
-        Load::new(&self.def, &self.shape, intake).replacement(input)
+        let input = match file.to_str().filter(|name| Address::parse(name).is_some()) {
+            Some(name) => self.places.find(name)?,
+            None => self.given(file, intake.variables())?,
+        };
+        Load::new(&self.def, &self.shape, intake).replacement(&input)
     }
 
     fn tracking(&self) -> Tracking {
@@ -109,7 +124,7 @@ impl Source for FileSource {
 
     fn can_repeat(&self, marks: &Marks) -> bool {
         known::files(marks).all(|(name, known)| {
-            let Ok(input) = Input::new(name.to_owned(), self.project.join(name)) else { return false };
+            let Ok(input) = self.places.find(name) else { return false };
             let old = known.extent.digest;
             // A delta file that has grown still holds its old rows.
             let which = usize::from(self.shape.process == DeltaProcess::Full);

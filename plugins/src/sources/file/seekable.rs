@@ -2,26 +2,34 @@
 
 use std::{
     fmt::Display,
+    fs::File,
     io::{self, Read},
     panic::{AssertUnwindSafe, catch_unwind},
     path::Path,
 };
 
 use engine::{Error, Result};
-use tempfile::NamedTempFile;
 
 use super::{
     input::Input,
     reading::{Extent, Outcome},
 };
+use crate::files::scratch;
 
 /// The limit for a Parquet file or workbook that comes packed once more, as `.gz` or `.zst`.
 const MAX_UNPACKED_BYTES: u64 = 4 << 30;
 
 /// Has `read` read the file's content from a path, and adds the content's digest.
 pub fn read(input: &Input, format: &str, read: impl FnOnce(&Path) -> Result<Outcome>) -> Result<Outcome> {
-    let unpacked = input.is_packed().then(|| unpack(input)).transpose()?;
-    let path = unpacked.as_ref().map_or(&*input.path, NamedTempFile::path);
+    let (copy, unpacked);
+    let path = match input.plain_path() {
+        Some(path) => path,
+        None => {
+            copy = unpack(input)?;
+            unpacked = scratch::path(&copy);
+            &unpacked
+        }
+    };
     let (outcome, digests) = std::thread::scope(|scope| {
         let digests = scope.spawn(|| input.digests(0));
         (catch_unwind(AssertUnwindSafe(|| read(path))), digests.join())
@@ -32,8 +40,8 @@ pub fn read(input: &Input, format: &str, read: impl FnOnce(&Path) -> Result<Outc
     Ok(Outcome { extent: Extent { digest, text_bytes: None }, ..outcome })
 }
 
-fn unpack(input: &Input) -> Result<NamedTempFile> {
-    let mut copy = NamedTempFile::new().map_err(Error::io("write to", std::env::temp_dir()))?;
+fn unpack(input: &Input) -> Result<File> {
+    let mut copy = scratch::create(None)?;
     let bytes = io::copy(&mut input.open()?.take(MAX_UNPACKED_BYTES + 1), &mut copy);
     if bytes.map_err(|cause| input.unreadable(cause))? > MAX_UNPACKED_BYTES {
         let reason =
