@@ -19,14 +19,13 @@ const RETRY: RetryConfig = RetryConfig {
     retry_timeout: Duration::from_secs(45),
 };
 
-/// Each of these says where keys are to be had.
-const KEY_SOURCES: [Key; 6] = [
-    Key::AccessKeyId,
-    Key::WebIdentityTokenFile,
-    Key::ContainerCredentialsRelativeUri,
-    Key::ContainerCredentialsFullUri,
-    Key::MetadataEndpoint,
-    Key::SkipSignature,
+/// Each of these says where keys are to be had, if all of its settings are there.
+const KEY_SOURCES: [&[Key]; 5] = [
+    &[Key::AccessKeyId, Key::SecretAccessKey],
+    &[Key::WebIdentityTokenFile, Key::RoleArn],
+    &[Key::ContainerCredentialsRelativeUri],
+    &[Key::ContainerCredentialsFullUri, Key::ContainerAuthorizationTokenFile],
+    &[Key::MetadataEndpoint],
 ];
 
 /// It holds no keys: each process takes its own from its environment, and with them whatever is not set here.
@@ -46,7 +45,7 @@ impl Service {
             }
         }
         // Left alone, the client would ask the cloud's metadata address, wherever it runs.
-        if KEY_SOURCES.iter().all(|key| builder.get_config_value(key).is_none()) {
+        if lacks_keys(&builder) {
             let cause = "there are no keys for S3; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, cause));
         }
@@ -82,8 +81,36 @@ impl Service {
     }
 }
 
+fn lacks_keys(builder: &AmazonS3Builder) -> bool {
+    let is_set = |key: &Key| builder.get_config_value(key).is_some();
+    // This setting has a value even where nobody gave it one.
+    let is_public =
+        builder.get_config_value(&Key::SkipSignature).is_some_and(|skip| skip.eq_ignore_ascii_case("true"));
+    !is_public && !KEY_SOURCES.iter().any(|source| source.iter().all(is_set))
+}
+
 /// The keys in this process's environment, to keep out of logs.
 pub fn secrets() -> impl Iterator<Item = String> {
     let names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
     names.into_iter().filter_map(|name| std::env::var(name).ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_source_of_keys_counts() {
+        let lacks = |keys: &[Key]| {
+            lacks_keys(
+                &keys.iter().fold(AmazonS3Builder::new(), |builder, key| builder.with_config(*key, "true")),
+            )
+        };
+        for keys in
+            [&[][..], &[Key::AccessKeyId], &[Key::WebIdentityTokenFile], &[Key::ContainerCredentialsFullUri]]
+        {
+            assert!(lacks(keys), "{keys:?}");
+        }
+        assert!(!lacks(&[Key::AccessKeyId, Key::SecretAccessKey]) && !lacks(&[Key::SkipSignature]));
+    }
 }
