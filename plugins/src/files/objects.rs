@@ -20,12 +20,13 @@ enum Part<'a> {
 
 impl<'a> Part<'a> {
     fn all(pattern: &'a str) -> Result<Vec<Self>, PatternError> {
-        let part = |text: &'a str| match text {
+        let part = |(before, text): (&str, &'a str)| match text {
             "**" => Ok(Self::Folders),
-            _ if text.contains(WILDCARDS) => Pattern::new(text).map(Self::Wild),
+            // On a disk, the name after `**` is searched for as well, and so may differ in letter case.
+            _ if text.contains(WILDCARDS) || before == "**" => Pattern::new(text).map(Self::Wild),
             _ => Ok(Self::Name(text)),
         };
-        pattern.split('/').map(part).collect()
+        [""].into_iter().chain(pattern.split('/')).tuple_windows().map(part).collect()
     }
 
     fn takes(&self, name: &str, options: MatchOptions) -> bool {
