@@ -49,6 +49,9 @@ fn replay(markdown: &Path, project: &Project) {
         let is_refused = shown.iter().any(|line| line.starts_with("error: "));
         assert_eq!(output.status.success(), !is_refused, "{command}: {output:?}");
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let [stdout, stderr] = [stdout, stderr].map(|text| {
+            text.split_inclusive('\n').filter(|line| !line.contains("ran on the cluster")).collect::<String>()
+        });
         let has_times =
             ["run", "repair", "status", "requests"].map(Some).contains(&command.split(' ').nth(1));
         if has_times && !shown.is_empty() {
@@ -74,16 +77,69 @@ fn the_tutorial() {
 }
 
 #[test]
+fn moving_the_data() {
+    replay(&repository().join("docs/scaling.md"), &Project::empty());
+}
+
+/// Those that need no database.
+fn examples() -> impl Iterator<Item = String> {
+    let entries = fs::read_dir(repository().join("examples")).unwrap();
+    entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).filter(|name| name != "postgres")
+}
+
+fn replay_example(name: &str, settings: &str) -> Project {
+    let project = Project::example(name);
+    project.write("chains/settings.yaml", settings);
+    replay(&repository().join("examples").join(name).join("README.md"), &project);
+    project
+}
+
+#[test]
 fn every_example() {
-    for entry in fs::read_dir(repository().join("examples")).unwrap().map(Result::unwrap) {
-        if entry.file_name() != "postgres" {
-            replay(&entry.path().join("README.md"), &Project::example(entry.file_name().to_str().unwrap()));
-        }
-    }
+    examples().for_each(|name| drop(replay_example(&name, "")));
 }
 
 mod services {
     use super::*;
+    use crate::services::s3::Folder;
+
+    /// Every store, and every change log without the numbers of its entries.
+    fn contents(project: &Project) -> Vec<Vec<String>> {
+        let flow = project.json(&["flow"]);
+        let tables = flow["objects"].as_array().unwrap().iter().flat_map(|object| {
+            let (name, store) = (object["name"].as_str().unwrap(), object["kind"]["store"].as_str());
+            let log = matches!(store, Some("standard" | "datamart")).then(|| {
+                format!("* EXCEPT (_request), dense_rank() OVER (ORDER BY _request) FROM changelog.{name}")
+            });
+            store.map(|_| format!("* FROM {name}")).into_iter().chain(log)
+        });
+        let sorted = |table: String| {
+            let mut rows = project.query(&format!("SELECT {table}"));
+            rows.sort();
+            rows
+        };
+        tables.map(sorted).collect()
+    }
+
+    fn every_example_is_the_same_on_s3(more: &str) {
+        for name in examples() {
+            let far = replay_example(&name, &format!("storage: {{url: {}}}\n{more}", Folder::new().url));
+            assert_eq!(contents(&far), contents(&replay_example(&name, "")), "{name}");
+        }
+    }
+
+    #[test]
+    #[ignore = "needs an S3 server"]
+    fn every_example_on_s3() {
+        every_example_is_the_same_on_s3("");
+    }
+
+    #[test]
+    #[cfg(feature = "cluster")]
+    #[ignore = "needs an S3 server"]
+    fn every_example_on_a_cluster() {
+        every_example_is_the_same_on_s3(&crate::services::cluster::Cluster::new(2).setting());
+    }
 
     #[test]
     #[ignore = "needs PostgreSQL"]

@@ -60,7 +60,9 @@ fn faults_are_named_with_the_way_out() {
             &["c.yaml:4:", "<<E without quotes"],
         ),
         ("chians: {}", &["did you mean `chains`?"]),
-        ("cluster: {}", &["has no `cluster`"]),
+        ("cluster: {scheduler: 'http://here'}", &["HOST:PORT"]),
+        #[cfg(not(feature = "cluster"))]
+        ("cluster: {scheduler: '127.0.0.1:1'}", &["without the `cluster` feature", "--features cluster"]),
         ("timezone: Berlin", &["c.yaml:1:1", "unknown time zone"]),
         ("chains: {c: {steps: [{load: files, dtp: orders_in}]}}", &["two types"]),
         ("chains: {c: {steps: [assert: SELECT x FROM orders]}}", &["c.yaml:1:22"]),

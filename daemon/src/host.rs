@@ -9,6 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use plugins::State;
 
 use crate::{
+    cluster::CLUSTER,
     failure::Result,
     home::Home,
     lock::Lock,
@@ -69,7 +70,7 @@ impl Host {
     }
 
     pub fn state(home: &Home) -> Arc<State> {
-        State::new(home.root.clone(), home.state(), Box::new(HistoryTables(home.history())))
+        State::new(home.root.clone(), home.state(), Box::new(HistoryTables(home.history())), CLUSTER)
     }
 
     /// The version in force.

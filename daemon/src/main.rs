@@ -1,8 +1,10 @@
 //! The `deltachain` program: reads a project, and runs one command against it.
 
+mod address;
 mod alerts;
 mod bars;
 mod cli;
+mod cluster;
 mod colour;
 mod commands;
 mod daemon;
@@ -60,7 +62,7 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<()> {
-    logging::start(cli.log_format, matches!(cli.command, Command::Daemon(_)));
+    logging::start(cli.log_format, matches!(cli.command, Command::Daemon(_) | Command::Cluster(_)));
     let runtime =
         tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_SIZE).build();
     let runtime = runtime.map_err(failure::Failure::io("start", "threads"))?;
@@ -69,6 +71,7 @@ fn run(cli: Cli) -> Result<()> {
         let result = match cli.command {
             Command::OnProject(command) => command.execute(&session).await,
             Command::Completions { shell } => cli::print_completions(shell),
+            Command::Cluster(part) => Box::pin(part.execute()).await,
             Command::Daemon(args) => Box::pin(args.execute(&session)).await,
         };
         session.close().await;

@@ -8,13 +8,14 @@ use datafusion::arrow::{
     datatypes::{DataType, Date32Type, TimestampMicrosecondType},
     error::ArrowError,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
 
 pub const SECOND: i64 = 1_000_000;
 pub const MICROS_A_DAY: i64 = 86_400 * SECOND;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Period {
     Months(u32),
     Week,

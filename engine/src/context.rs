@@ -5,7 +5,13 @@ use std::sync::atomic::AtomicBool;
 use datafusion::arrow::array::RecordBatch;
 
 use crate::{
-    destination::Destination, error::Result, ids::RunId, model::Model, progress::Progress, source::Source,
+    destination::Destination,
+    error::Result,
+    ids::RunId,
+    model::Model,
+    progress::Progress,
+    source::Source,
+    spread::{Cluster, Spread},
     variables::Variables,
 };
 
@@ -19,6 +25,13 @@ pub struct Context<'a> {
     pub cancel: &'a AtomicBool,
     /// Called from any thread, after each large piece of work.
     pub progress: &'a (dyn Fn(Progress) + Sync),
+}
+
+impl<'a> Context<'a> {
+    /// The project's cluster, if it has one.
+    pub(crate) fn spread(self) -> Option<Spread<'a>> {
+        Some(Spread::new(self.host.cluster()?, self.model.cluster.as_ref()?))
+    }
 }
 
 /// Who asks.
@@ -46,4 +59,9 @@ pub trait Host: Sync {
 
     /// The table `sys.NAME`, if the host has one of that name.
     fn system_table(&self, name: &str) -> Result<Option<RecordBatch>>;
+
+    /// `None` if the program cannot use one.
+    fn cluster(&self) -> Option<&dyn Cluster> {
+        None
+    }
 }

@@ -13,6 +13,7 @@ use crate::{
     ledger::{Ledger, Origin, Request},
     report::Report,
     snapshot::Snapshot,
+    spread::Spread,
     storage::{Folder, Segment, Writer},
     table::Kind,
 };
@@ -22,6 +23,7 @@ pub struct Draft<'a> {
     catalog: &'a Catalog,
     folder: &'a Folder,
     pub writer: Writer<'a>,
+    spread: Option<Spread<'a>>,
     fresh: Mutex<HashSet<SetId>>,
     fetched_from: Mutex<Vec<ObjectId>>,
 }
@@ -37,8 +39,20 @@ impl<'a> Deref for Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn new(snapshot: Snapshot<'a>, catalog: &'a Catalog, folder: &'a Folder) -> Self {
         let context = snapshot.context;
-        let writer = Writer::new(folder, context.cancel, context.progress, context.model.memory);
-        Self { snapshot, catalog, folder, writer, fresh: Mutex::default(), fetched_from: Mutex::default() }
+        let writer = Writer::new(
+            folder,
+            Arc::clone(&snapshot.shelf),
+            context.cancel,
+            context.progress,
+            context.model.memory,
+        );
+        let (fresh, fetched_from) = Default::default();
+        Self { snapshot, catalog, folder, writer, spread: context.spread(), fresh, fetched_from }
+    }
+
+    /// The cluster, if there is one and work on so many rows is worth sending there.
+    pub fn spread(&self, rows: u64) -> Option<&Spread<'a>> {
+        self.spread.as_ref().filter(|spread| spread.is_worth(rows))
     }
 
     pub fn next_id(&self) -> RequestId {
@@ -113,9 +127,11 @@ impl<'a> Draft<'a> {
     fn publish(
         self,
         ledgers: &[&Ledger],
-        report: Report,
+        mut report: Report,
         adjust: impl FnOnce(&mut NewCommit<'_>),
     ) -> Result<Report> {
+        // First, as the last note may be taken for the summary.
+        report.notes.splice(..0, self.spread.as_ref().and_then(Spread::note));
         let changes =
             ledgers.iter().map(|ledger| ledger.changes().map(|changes| (ledger.id.clone(), changes)));
         let fresh = self.fresh.lock();

@@ -2,18 +2,18 @@
 
 use std::{collections::HashMap, path::Path, sync::Arc};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 
 use crate::{
     catalog::Catalog,
     context::{Actor, Context},
     draft::Draft,
-    error::Result,
+    error::{Error, Result},
     fail_point::FailPoints,
     ids::RunId,
     report::Report,
     snapshot::Snapshot,
-    storage::{Folder, Grain},
+    storage::{Folder, Grain, Whereabouts, fill, resolve},
 };
 
 /// Every operation blocks, and may be called from many threads at once.
@@ -22,6 +22,8 @@ pub struct Engine {
     pub(crate) folder: Folder,
     /// Shared by operations on one object, held alone by those that span objects.
     project: RwLock<()>,
+    /// Held while it is decided where a new project's data goes.
+    settling: Mutex<()>,
     objects: Mutex<HashMap<String, Arc<Mutex<()>>>>,
 }
 
@@ -37,7 +39,8 @@ impl Engine {
         let folder = Folder::open(home, fail_points.clone(), grain)?;
         let catalog = Catalog::open(home, fail_points)?;
         if folder.may_hold_orphans() {
-            folder.sweep(&catalog.read()?.file_names()?)?;
+            // Orphans do no harm, and a bucket that is out of reach now is swept another time.
+            let _ = folder.sweep(&catalog.read()?.file_names()?);
         }
         Ok(Self::new(catalog, folder))
     }
@@ -48,7 +51,8 @@ impl Engine {
     }
 
     fn new(catalog: Catalog, folder: Folder) -> Self {
-        Self { catalog, folder, project: RwLock::default(), objects: Mutex::default() }
+        let (project, settling, objects) = Default::default();
+        Self { catalog, folder, project, settling, objects }
     }
 
     /// Whether `undo` has reversed commits of this run.
@@ -69,6 +73,7 @@ impl Engine {
     ) -> Result<Report> {
         let turn = Arc::clone(self.objects.lock().entry(object.to_lowercase()).or_default());
         let _turn = turn.lock();
+        self.settle(context)?;
         let _project = self.project.read();
         self.run_once(context, operation)
     }
@@ -79,8 +84,51 @@ impl Engine {
         context: Context<'_>,
         operation: impl FnOnce(Draft<'_>) -> Result<Report>,
     ) -> Result<Report> {
-        let _project = self.project.write();
+        self.settle(context)?;
+        let _project = self.alone();
         self.run_once(context, operation)
+    }
+
+    pub(crate) fn alone(&self) -> RwLockWriteGuard<'_, ()> {
+        self.project.write()
+    }
+
+    /// A project with no data yet goes where its `storage` setting says.
+    fn settle(&self, context: Context<'_>) -> Result<()> {
+        let (home, wanted) = (&self.folder.home, context.model.storage.as_ref());
+        let is_due = || -> Result<bool> {
+            Ok(!Whereabouts::read(home)?.suit(wanted) && self.catalog.read()?.file_names()?.is_empty())
+        };
+        let _settling = self.settling.lock();
+        if let Some(_project) = is_due()?.then(|| self.alone())
+            && is_due()?
+        {
+            fill(home, &resolve(home, wanted), &[], false)?;
+            Whereabouts { at: wanted.cloned(), ..Whereabouts::default() }.write(home)?;
+        }
+        Ok(())
+    }
+
+    /// Refuses unless the data is where the setting says, and is this project's to change.
+    fn check_storage(&self, context: Context<'_>) -> Result<()> {
+        let (home, wanted) = (&self.folder.home, context.model.storage.as_ref());
+        let record = Whereabouts::read(home)?;
+        if !record.suit(wanted) {
+            return Err(Error::refused(
+                format!(
+                    "the project's data is in {}, and its `storage` setting says {}",
+                    record.shelf(home, wanted),
+                    resolve(home, wanted)
+                ),
+                "run `deltachain move-data`, or take the edit back",
+            ));
+        }
+        self.folder.own_shelf(&record, wanted)?;
+        if record.are_as(wanted) && record.at.as_ref() != wanted {
+            // The server has a new address.
+            Whereabouts { at: wanted.cloned(), ..record }.write(home)?;
+        }
+        Ok(())
     }
 
     fn run_once(
@@ -94,6 +142,7 @@ impl Engine {
         {
             return Ok(report);
         }
+        self.check_storage(context)?;
         operation(Draft::new(snapshot, &self.catalog, &self.folder))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, Serializer};
 
 const MIB: usize = 1 << 20;
 /// What one core needs to work at full speed, with the allocator's slack.
@@ -20,6 +20,11 @@ pub struct Memory(Option<usize>);
 impl Memory {
     pub fn bytes(self) -> usize {
         self.0.unwrap_or_else(|| LANE * rayon::current_num_threads().max(2))
+    }
+
+    /// For a unit of work on a cluster, whose executors run one on each core.
+    pub(crate) fn of_one_core(self) -> Self {
+        Self(self.0.or(Some(LANE)))
     }
 
     pub(crate) fn for_queries(self) -> usize {
@@ -58,6 +63,12 @@ impl FromStr for Memory {
             Some(_) => Err(format!("`{text}` is too little memory; the least is {}MiB", NARROW_LANE / MIB)),
             None => Err(format!("`{text}` is not an amount of memory, such as 512MiB or 4GiB")),
         }
+    }
+}
+
+impl Serialize for Memory {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{}MiB", self.bytes() / MIB))
     }
 }
 

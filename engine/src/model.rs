@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     definition::{DtpDef, DtpMode, Read, StoreType, UpdateRule},
@@ -10,6 +11,8 @@ use crate::{
     mode::DeltaProcess,
     problem::{Problem, Unknown},
     s3::Service,
+    spread::ClusterSetting,
+    storage::{BATCH_ROWS, Shelf},
     table::{Kind, Table},
     variables::Template,
 };
@@ -24,9 +27,12 @@ pub struct Model {
     pub(crate) memory: Memory,
     /// The server that `s3://` stands for.
     pub s3: Service,
+    /// Where the data files should be, if not in the state folder.
+    pub(crate) storage: Option<Shelf>,
+    pub(crate) cluster: Option<ClusterSetting>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Dtp {
     pub name: String,
     pub def: DtpDef,
@@ -36,7 +42,7 @@ pub struct Dtp {
 }
 
 /// What a DTP can carry.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Flow {
     /// Requests that are the whole state of their selection.
     pub full_loads: bool,
@@ -97,6 +103,10 @@ impl Dtp {
     /// Whether a delta of it reads a change log, as opposed to requests.
     pub(crate) fn follows_log(&self) -> bool {
         self.is_delta() && self.source.logs()
+    }
+
+    pub(crate) fn batch_rows(&self) -> usize {
+        self.def.package_size.unwrap_or(BATCH_ROWS).clamp(1, BATCH_ROWS)
     }
 
     pub fn filter_moves(&self) -> bool {

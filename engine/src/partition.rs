@@ -3,10 +3,11 @@
 use std::str::FromStr;
 
 use datafusion::arrow::array::ArrayRef;
+use serde::{Deserialize, Serialize};
 
 use crate::{calendar::Period, error::Result, field::FieldType, problem::Problem};
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Partition {
     /// An index into the table's fields.
     pub field: usize,

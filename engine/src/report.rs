@@ -44,6 +44,15 @@ impl From<Error> for Failure {
     }
 }
 
+impl From<Failure> for Error {
+    fn from(Failure { reason, help }: Failure) -> Self {
+        match help {
+            Some(help) => Self::Refused { reason, help },
+            None => Self::Computation(reason),
+        }
+    }
+}
+
 /// Counts of keys.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Changes {

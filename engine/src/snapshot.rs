@@ -3,7 +3,6 @@
 use std::{
     collections::HashMap,
     ops::{Deref, DerefMut},
-    path::PathBuf,
     sync::{Arc, OnceLock},
 };
 
@@ -16,7 +15,7 @@ use crate::{
     ids::{CommitId, ObjectId, RequestId, SetId},
     ledger::{Ledger, Origin, Shape},
     model::Dtp,
-    storage::{Folder, Grain, Segments},
+    storage::{Folder, Grain, Segments, Shelf},
     table::{Kind, Table},
 };
 
@@ -58,7 +57,7 @@ impl Object {
 pub struct Snapshot<'a> {
     pub context: Context<'a>,
     pub version: CommitId,
-    pub data: PathBuf,
+    pub shelf: Arc<Shelf>,
     pub grain: Grain,
     pub names: Vec<Name>,
     /// Indices into the model's tables and DTPs. Made on first use.
@@ -74,7 +73,7 @@ impl<'a> Snapshot<'a> {
         Ok(Self {
             context,
             version: reader.version()?,
-            data: folder.data(),
+            shelf: Arc::new(folder.shelf(context.model.storage.as_ref())?),
             grain: folder.grain,
             names: reader.names()?,
             tables: OnceLock::new(),
@@ -92,7 +91,7 @@ impl<'a> Snapshot<'a> {
         if let Some(known) = self.sets.lock().get(&set) {
             return Ok(Arc::clone(known));
         }
-        let segments = Arc::new(self.catalog().segments(set, &self.data)?);
+        let segments = Arc::new(self.catalog().segments(set, &self.shelf)?);
         self.remember(set, Arc::clone(&segments));
         Ok(segments)
     }

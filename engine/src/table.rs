@@ -26,7 +26,7 @@ impl fmt::Display for ColumnId {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
     pub id: ColumnId,
     /// In lower case.
@@ -134,7 +134,7 @@ impl Kind {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Table {
     /// As it was declared.
     pub name: String,
@@ -154,7 +154,7 @@ pub struct Table {
     pub has_light_readers: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Inventory {
     pub stock: Vec<usize>,
     pub time: usize,

@@ -11,7 +11,7 @@ use std::{
 
 use chains::{Outcome, Problem, StepContext, StepError, Variables};
 use engine::{
-    Actor, Context, Engine, Host, Model, Progress, Report, Template, arrow::array::RecordBatch,
+    Actor, Cluster, Context, Engine, Host, Model, Progress, Report, Template, arrow::array::RecordBatch,
     definition::Definitions, destination::Destination, source::Source,
 };
 use indexmap::IndexMap;
@@ -34,6 +34,7 @@ pub struct State {
     root: PathBuf,
     folder: PathBuf,
     system: Box<dyn SystemTables>,
+    cluster: Option<&'static dyn Cluster>,
     /// Whether databases are asked again for the fields that are left to them.
     pub refreshes: AtomicBool,
     writer: Mutex<Option<Arc<Engine>>>,
@@ -42,11 +43,17 @@ pub struct State {
 
 impl State {
     /// `root` is the project's folder, and `folder` that of its state.
-    pub fn new(root: PathBuf, folder: PathBuf, system: Box<dyn SystemTables>) -> Arc<Self> {
+    pub fn new(
+        root: PathBuf,
+        folder: PathBuf,
+        system: Box<dyn SystemTables>,
+        cluster: Option<&'static dyn Cluster>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             root,
             folder,
             system,
+            cluster,
             refreshes: AtomicBool::default(),
             writer: Mutex::default(),
             turns: Mutex::default(),
@@ -102,6 +109,10 @@ impl Host for Surroundings<'_> {
 
     fn system_table(&self, name: &str) -> engine::Result<Option<RecordBatch>> {
         self.warehouse.state.system.table(name, self.rows)
+    }
+
+    fn cluster(&self) -> Option<&dyn Cluster> {
+        self.warehouse.state.cluster
     }
 }
 

@@ -196,3 +196,10 @@ fn a_corrected_file_turns_its_red_request_green() {
         assert_eq!(project.rows("total"), "3,2");
     }
 }
+
+#[test]
+fn a_movement_with_no_day_is_a_bad_row_for_an_inventory() {
+    let project = crate::harness::Project::example("inventory");
+    project.deliver("movements_99.csv", "material,day,quantity\nbolt,2027-01-09,1\nbolt,,5\n");
+    assert_has(&project.refuses("run nightly"), &["row 2 of inbox/movements_99.csv", "no day's stock"]);
+}

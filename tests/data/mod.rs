@@ -17,6 +17,7 @@ mod refusals;
 mod replacing;
 mod sql;
 mod sqlite_sources;
+mod storage;
 mod stores;
 mod upkeep;
 

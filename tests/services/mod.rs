@@ -3,6 +3,8 @@
 
 mod browser;
 mod cdc;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod connections;
 #[cfg(feature = "delta-lake")]
 mod delta_lake;

@@ -91,11 +91,17 @@ struct Line {
     rule: Mutex<Option<Rule>>,
     requests: Mutex<Vec<String>>,
     downloaded: AtomicU64,
+    sent: Mutex<Vec<u8>>,
 }
 
 impl Relay {
     pub fn new() -> Self {
-        let server = setting("AWS_ENDPOINT_URL").replace("http://", "");
+        Self::to(&setting("AWS_ENDPOINT_URL").replace("http://", ""))
+    }
+
+    /// To another server of the test, at HOST:PORT.
+    pub fn to(server: &str) -> Self {
+        let server = server.to_owned();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let relay =
             Self { endpoint: format!("http://{}", listener.local_addr().unwrap()), line: Arc::default() };
@@ -138,6 +144,12 @@ impl Relay {
         std::mem::take(&mut self.line.requests.lock())
     }
 
+    /// All that clients have sent.
+    #[cfg(feature = "cluster")]
+    pub fn sent(&self) -> Vec<u8> {
+        self.line.sent.lock().clone()
+    }
+
     /// The bytes that the server has sent since the last call.
     pub fn downloaded(&self) -> u64 {
         self.line.downloaded.swap(0, SeqCst)
@@ -155,6 +167,7 @@ impl Line {
                 });
             });
             self.pump(client, server, |bytes| {
+                self.sent.lock().extend(bytes);
                 let fate = request(bytes).map_or(Fate::Pass, |request| self.fate(request));
                 cuts_answer.fetch_or(fate == Fate::CutAnswer, SeqCst);
                 fate == Fate::Cut

@@ -9,7 +9,7 @@ use clap::{CommandFactory, FromArgMatches};
 use clap_complete::Shell;
 
 use crate::{
-    commands, daemon,
+    cluster, commands, daemon,
     failure::{Failure, Result},
     logging::LogFormat,
     output,
@@ -55,6 +55,8 @@ pub enum Command {
     #[command(flatten)]
     OnProject(commands::Command),
     Daemon(daemon::Args),
+    #[command(subcommand)]
+    Cluster(cluster::Part),
     /// Print the script that gives a shell completions
     Completions {
         /// The shell that is to read it

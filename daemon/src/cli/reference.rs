@@ -43,7 +43,12 @@ fn section(command: &Command) -> String {
     let paragraphs: String =
         about.split("\n\n").map(|text| format!("\n{}.\n", text.trim_end_matches('.'))).collect();
     let lines: String = examples(name).map(|(line, what)| format!("# {what}\n{line}\n")).collect();
-    let arguments = arguments(command.get_arguments().filter(|argument| !argument.is_global_set()));
+    let own =
+        |command: &Command| arguments(command.get_arguments().filter(|argument| !argument.is_global_set()));
+    let part = |part: &Command| {
+        format!("\n`{name} {}`: {}.\n{}", part.get_name(), part.get_about().unwrap(), own(part))
+    };
+    let arguments = own(command) + &command.get_subcommands().map(part).collect::<String>();
     format!("\n## {name}\n{paragraphs}{arguments}\n```sh\n{lines}```\n")
 }
 
@@ -75,6 +80,6 @@ fn every_command_has_examples_that_parse_and_takes_json() {
             grammar().try_get_matches_from(words).unwrap();
         }
         let takes_json = command.get_arguments().any(|argument| argument.get_long() == Some("json"));
-        assert!(takes_json || ["daemon", "completions"].contains(&name), "`{name}` lacks --json");
+        assert!(takes_json || ["daemon", "cluster", "completions"].contains(&name), "`{name}` lacks --json");
     }
 }

@@ -25,6 +25,10 @@ use crate::{
 pub struct Args {
     /// A new or empty folder
     dir: PathBuf,
+    /// Where the copy's data files go, if not into that folder: s3://BUCKET/PATH or another folder
+    #[arg(long, value_name = "URL")]
+    #[serde(default)]
+    data: Option<String>,
     #[command(flatten)]
     #[serde(skip)]
     json: Json,
@@ -54,7 +58,9 @@ impl Operation for Args {
             .mode(0o700)
             .create(&partial)
             .map_err(Failure::io("create", &partial))?;
-        let (files, bytes) = host.engine(&Actor::Onlooker, |engine, _| engine.backup(&partial))?;
+        let (files, bytes) = host.engine(&Actor::Onlooker, |engine, context| {
+            engine.backup(context, &partial, self.data.as_deref())
+        })?;
         // After the data, so that it knows every run that the data stems from.
         host.history.copy_to(&partial.join(host.home.history().file_name().unwrap_or_default()))?;
         fs::rename(&partial, copy.state()).map_err(Failure::io("create", copy.state()))?;
@@ -76,6 +82,10 @@ fn copy_durably(from: &Path, to: &Path) -> std::io::Result<()> {
 
 impl Args {
     pub async fn execute(self, session: &Session) -> Result<()> {
+        if self.dir.to_string_lossy().contains("://") {
+            return Err(Failure::invalid("a backup's catalog and definitions go into a folder")
+                .help("name one, and add `--data URL` for the data files"));
+        }
         let dir = std::path::absolute(&self.dir).map_err(Failure::io("find", &self.dir))?;
         let (json, backup) = (self.json, Self { dir, ..self }.perform(&*session.reader().await?).await?);
         json.print(&backup, |Backup { dir, files, .. }| {

@@ -16,6 +16,7 @@ mod init;
 pub mod logs;
 mod mark_fetched;
 pub mod metrics;
+mod move_data;
 mod notify;
 pub mod pause;
 mod query;
@@ -88,6 +89,7 @@ commands! {
     ResetDelta: reset_delta,
     Verify: verify,
     Backup: backup,
+    MoveData: move_data,
     Schema: schema,
 }
 
@@ -125,6 +127,7 @@ pub fn routes() -> Routes {
         .operation::<reset_delta::Args>()
         .operation::<verify::Args>()
         .operation::<backup::Args>()
+        .operation::<move_data::Args>()
         .push()
 }
 

@@ -1,34 +1,10 @@
-//! Where the monitor listens, and the names that it answers to.
+//! The names that the monitor answers to.
 
-use std::{
-    fmt,
-    net::{IpAddr, SocketAddr},
-    str::FromStr,
-};
+use std::net::{IpAddr, SocketAddr};
 
 use axum::http::uri::Authority;
 
-#[derive(Clone)]
-pub struct Address {
-    host: String,
-    port: u16,
-}
-
-impl FromStr for Address {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let (host, port) = text.rsplit_once(':').unwrap_or(("", text));
-        let port = port.parse().map_err(|_| "write a port such as 8080, or HOST:PORT")?;
-        Ok(Self { host: if host.is_empty() { "127.0.0.1" } else { host }.to_lowercase(), port })
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.host, self.port)
-    }
-}
+use crate::address::Address;
 
 /// Another site can point a name of its own at this machine, and so pass for the monitor in a browser.
 /// Only known names are answered, on any port, as a tunnel may change that.

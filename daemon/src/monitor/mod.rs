@@ -18,7 +18,7 @@ mod words;
 use std::sync::Arc;
 
 use access::Gate;
-use address::{Address, Names};
+use address::Names;
 use axum::{
     Json, Router,
     extract::State,
@@ -30,6 +30,7 @@ use token::Token;
 use tokio::{net::TcpListener, sync::RwLock};
 
 use crate::{
+    address::Address,
     commands::metrics::{self, Health},
     failure::{Failure, Result},
     home::Home,

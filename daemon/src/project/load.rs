@@ -136,6 +136,7 @@ impl Loader<'_> {
             dtps: merged.read_section("dtps"),
             memory: merged.setting("memory").unwrap_or_default(),
             storage: merged.setting("storage").unwrap_or_default(),
+            cluster: merged.setting("cluster"),
             ..Default::default()
         };
         // A DTP belongs to no chain, so it may use the parameters of any.

@@ -14,10 +14,9 @@ use crate::{
     yaml::{self, Entry, Fault, Kind},
 };
 
-const SETTINGS: [&str; 4] = ["timezone", "retention", "memory", "storage"];
+const SETTINGS: [&str; 5] = ["timezone", "retention", "memory", "storage", "cluster"];
 const DATA_SECTIONS: [&str; 6] = ["connections", "sources", "stores", "views", "destinations", "dtps"];
 const OTHER_SECTIONS: [&str; 3] = ["chains", "calendars", "notify"];
-const NOT_IN_THIS_VERSION: [&str; 1] = ["cluster"];
 /// Finding a line reads the file up to it, and nobody reads more errors than this.
 const MAX_PLACED: usize = 2000;
 
@@ -63,11 +62,6 @@ impl<'a> Merged<'a> {
     fn add_key(&mut self, top: Definition<'a>) {
         let known = top_level_keys;
         let mut key = top.entry.key.clone();
-        if NOT_IN_THIS_VERSION.contains(&key.as_str()) {
-            let problem =
-                Problem::new(format!("this version of deltachain has no `{key}`")).help("remove the key");
-            return self.report_in(top, &[], &problem, Reach::Project);
-        }
         if !known().any(|known| known == key) {
             let problem = Problem::unknown("key", &key, known());
             key = problem.unknown.as_deref().and_then(closest).unwrap_or_default().to_owned();

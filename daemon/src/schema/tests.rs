@@ -6,7 +6,7 @@ use chains::{
     Problem,
     definition::{Calendar, ChainDef, StepDef},
 };
-use engine::definition::{DtpDef, StorageDef, StoreDef};
+use engine::definition::{ClusterDef, DtpDef, StorageDef, StoreDef};
 use plugins::{connection::ConnectionDef, destinations::DestinationDef, sources::SourceDef, steps};
 use serde_json::{Value, json};
 
@@ -28,6 +28,7 @@ fn reader_of(map: &str) -> Option<Read> {
     }
     Some(match map {
         "storage" => read::<StorageDef>,
+        "cluster" => read::<ClusterDef>,
         "connection" => read::<ConnectionDef>,
         "source" => read::<SourceDef>,
         "store" => read::<StoreDef>,

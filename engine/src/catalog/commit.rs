@@ -147,7 +147,7 @@ fn insert_segments(transaction: &Transaction<'_>, set: SetId, segments: &Segment
         let mut rows = segment.rows.clone();
         rows.optimize();
         let mut bitmap = Vec::with_capacity(rows.serialized_size());
-        rows.serialize_into(&mut bitmap).map_err(Error::io("write", &segment.file.path))?;
+        rows.serialize_into(&mut bitmap).map_err(Error::io("write", segment.file.path()))?;
         insert.execute((set, ordinal, name, serde_json::to_string(&segment.layout)?, bitmap))?;
     }
     Ok(())

@@ -2,11 +2,11 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    path::Path,
     sync::Arc,
 };
 
 use chrono::{DateTime, Utc};
+use itertools::Itertools;
 use roaring::RoaringBitmap;
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
@@ -15,7 +15,7 @@ use crate::{
     error::{Error, Result},
     ids::{CommitId, ObjectId, RequestId, RunId, SetId},
     report::Report,
-    storage::{DataFile, Layout, Segment},
+    storage::{DataFile, Layout, Segment, Shelf},
 };
 
 /// One read transaction.
@@ -159,8 +159,7 @@ impl Reader {
         Ok(owner.optional()?.map(ObjectId))
     }
 
-    /// `data` is the folder that the files are in.
-    pub fn segments(&mut self, set: SetId, data: &Path) -> Result<Vec<Segment>> {
+    pub fn segments(&mut self, set: SetId, shelf: &Arc<Shelf>) -> Result<Vec<Segment>> {
         let sql = "SELECT file, layout, rows FROM segments WHERE set_id = ? ORDER BY ordinal";
         let rows: Vec<(String, String, Vec<u8>)> = self.all(sql, (set,), |row| Ok(row.try_into()?))?;
         let damaged =
@@ -174,20 +173,25 @@ impl Reader {
             if !self.layouts.contains_key(&layout) {
                 self.layouts.insert(layout.clone(), serde_json::from_str(&layout)?);
             }
-            Ok(Segment { file: self.file(&file, data)?, rows, layout: Arc::clone(&self.layouts[&layout]) })
+            Ok(Segment { file: self.file(&file, shelf)?, rows, layout: Arc::clone(&self.layouts[&layout]) })
         };
         rows.into_iter().map(segment).collect()
     }
 
-    pub fn file(&mut self, name: &str, data: &Path) -> Result<Arc<DataFile>> {
+    fn file(&mut self, name: &str, shelf: &Arc<Shelf>) -> Result<Arc<DataFile>> {
         if !self.files.contains_key(name) {
             let mut select = self.connection.prepare_cached("SELECT body FROM files WHERE name = ?")?;
             let body: String = select.query_row((name,), |row| row.get(0))?;
             let file =
-                DataFile { name: name.to_owned(), path: data.join(name), ..serde_json::from_str(&body)? };
+                DataFile { name: name.to_owned(), shelf: Arc::clone(shelf), ..serde_json::from_str(&body)? };
             self.files.insert(name.to_owned(), Arc::new(file));
         }
         Ok(Arc::clone(&self.files[name]))
+    }
+
+    /// All data files, by name.
+    pub fn files(&mut self, shelf: &Arc<Shelf>) -> Result<Vec<Arc<DataFile>>> {
+        self.file_names()?.iter().sorted().map(|name| self.file(name, shelf)).collect()
     }
 
     pub fn file_names(&self) -> Result<HashSet<String>> {

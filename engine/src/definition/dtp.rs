@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{filter::FilterDef, forms::Names};
 use crate::variables::Template;
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct DtpDef {
     pub from: String,
@@ -23,7 +23,8 @@ pub struct DtpDef {
     #[serde(default)]
     pub init: Init,
     pub read: Option<Read>,
-    #[serde(default)]
+    /// A cluster is sent the selection that it resolves to.
+    #[serde(default, skip_serializing)]
     pub filter: FilterDef,
     #[serde(rename = "where")]
     pub condition: Option<Template>,
@@ -47,7 +48,7 @@ pub struct DtpDef {
     pub renamed_from: Option<String>,
 }
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LookupDef {
     pub store: String,
@@ -55,7 +56,7 @@ pub struct LookupDef {
     pub on: IndexMap<String, Template>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DtpMode {
     #[default]
@@ -64,7 +65,7 @@ pub enum DtpMode {
 }
 
 /// Which of the waiting source requests a delta takes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RequestChoice {
     #[default]
@@ -74,7 +75,7 @@ pub enum RequestChoice {
     Each,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Init {
     #[default]
@@ -104,7 +105,7 @@ pub enum UpdateRule {
     Keep,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorMode {
     #[default]

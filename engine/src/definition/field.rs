@@ -1,12 +1,12 @@
 //! A field of a source or a store.
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 use super::forms::Forms;
 use crate::field::FieldType;
 
 /// A field: its type alone, or a map with the type and how a source spells it.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(remote = "Self", deny_unknown_fields)]
 pub struct FieldDef {
     #[serde(rename = "type")]
@@ -50,6 +50,13 @@ impl Forms for FieldDef {
     fn map<'de, D: Deserializer<'de>>(map: D) -> Result<Self, D::Error> {
         // The derived, inherent function: `remote = "Self"` leaves the trait to us.
         Self::deserialize(map)
+    }
+}
+
+impl Serialize for FieldDef {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // The derived, inherent function.
+        Self::serialize(self, serializer)
     }
 }
 

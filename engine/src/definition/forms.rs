@@ -57,7 +57,7 @@ impl<'de, T: Forms> Visitor<'de> for AnyForm<T> {
 }
 
 /// A list of names, or one name by itself.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Names(pub Vec<String>);
 
 impl Deref for Names {

@@ -14,7 +14,7 @@ pub use field::FieldDef;
 pub use filter::{ConditionDef, FilterDef};
 pub use forms::{Forms, Names};
 use indexmap::IndexMap;
-pub use scale::StorageDef;
+pub use scale::{ClusterDef, StorageDef};
 pub use store::{StoreDef, StoreType};
 
 use crate::{memory::Memory, mode::DeltaProcess, variables::Template};
@@ -29,6 +29,7 @@ pub struct Definitions {
     pub dtps: IndexMap<String, DtpDef>,
     pub memory: Memory,
     pub storage: StorageDef,
+    pub cluster: Option<ClusterDef>,
 }
 
 /// What a source delivers, whatever it reads.

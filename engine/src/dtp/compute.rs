@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::{
+    feed::Feed,
     hold::{Reasons, RowRef},
-    route::{Feed, Job, Route},
-    transfer::{Moved, Transfer},
+    route::{Job, Route},
+    transfer::Moved,
 };
 use crate::{
     definition::ErrorMode,
@@ -63,7 +64,7 @@ impl Route<'_> {
             _ => NAMED + 1,
         });
         let transfer = |jobs: &[Job], limit| -> Result<Vec<Moved>> {
-            jobs.iter().map(|job| Transfer::new(self, job, &draft.writer, limit).run()).collect()
+            jobs.iter().map(|job| self.transfer(draft, job, limit)).collect()
         };
 
         let mut rest = jobs.to_vec();

@@ -12,8 +12,10 @@ use itertools::Itertools;
 use roaring::RoaringBitmap;
 
 use super::{
+    feed::Feed,
+    lookup::Lookups,
     pass::{Goal, Pass},
-    route::{Feed, Job, Lookups, Route},
+    route::{Job, Route},
 };
 use crate::{
     error::Result,

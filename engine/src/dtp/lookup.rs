@@ -9,7 +9,10 @@ use datafusion::arrow::{
 };
 use itertools::Itertools;
 
-use super::program::{Lookup, Program};
+use super::{
+    feed::Feed,
+    program::{Lookup, Program},
+};
 use crate::{
     error::Result,
     fold::{Groups, Sieve, hashes, take_rows},
@@ -21,12 +24,24 @@ use crate::{
 
 /// One version of a looked-up store, or those of its rows that some keys may find.
 pub struct Index {
-    segments: Segments,
+    pub segments: Segments,
     /// The key columns, then the fields that the DTP uses.
     columns: Vec<Column>,
     /// The places of those fields in a frame.
     places: Vec<usize>,
     held: OnceLock<Held>,
+}
+
+/// The looked-up rows that some feeds need. A version that none of them goes with is empty.
+pub struct Lookups {
+    pub earlier: Vec<Arc<Index>>,
+    pub later: Vec<Arc<Index>>,
+}
+
+impl Lookups {
+    pub fn of(&self, feed: &Feed) -> Vec<Arc<Index>> {
+        if feed.earlier { &self.earlier } else { &self.later }.clone()
+    }
 }
 
 /// What some rows look for.

@@ -5,8 +5,10 @@ mod backstop;
 mod by_hand;
 mod carry;
 mod compute;
+mod consignment;
 mod correct;
 mod deliveries;
+mod feed;
 mod hold;
 mod lookup;
 mod narrow;
@@ -24,6 +26,7 @@ mod transfer;
 
 pub use append::{check_shrinking, shrink_help};
 pub use backstop::check_doubling;
+pub use consignment::Consignment;
 pub use correct::{Recompute, correct};
 pub use deliveries::fetched_places;
 pub use pass::{Goal, Pass};

@@ -8,9 +8,11 @@ use datafusion::arrow::{
     datatypes::Int64Type,
 };
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::{
-    lookup::Index,
+    feed::Feed,
+    lookup::{Index, Lookups},
     program::{Output, Program},
 };
 use crate::{
@@ -78,13 +80,24 @@ impl Passed {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct BadRow {
     pub position: u32,
     pub reason: String,
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    /// `feed` is one of those that `lookups` are for.
+    pub fn of(
+        program: &'a Program,
+        selection: &'a Selection,
+        feed: &'a Feed,
+        lookups: &Lookups,
+        goal: Goal,
+    ) -> Self {
+        Self { program, selection, except: &feed.except, indexes: lookups.of(feed), goal }
+    }
+
     pub fn outputs(&self) -> &[Output] {
         match self.goal {
             Goal::Verdicts => &[],
@@ -194,6 +207,8 @@ impl Pass<'_> {
                 &mut bad,
             )?;
         }
+        let inventory = program.target.inventory.as_ref().filter(|_| judges);
+        let time = inventory.map(|inventory| &program.target.fields[inventory.time]);
         for (index, Output { column, value }) in self.outputs().iter().enumerate() {
             let (field_type, frame) = (column.field_type(), &rows.frame);
             let values = match program.copied(&self.outputs()[index]) {
@@ -205,6 +220,12 @@ impl Pass<'_> {
                 }
                 _ => known_inputs(value, frame).and_then(|()| fit(&value.evaluate(frame)?, field_type)),
             };
+            let values = values.and_then(|values| match values.null_count() > 0 && Some(column) == time {
+                true => {
+                    Err(Error::Computation("it is empty, so the row would be in no day's stock".to_owned()))
+                }
+                false => Ok(values),
+            });
             rows.outputs.push(values.map_err(during(&format!("`{}`", column.spelling)))?);
         }
         Ok((rows, bad))

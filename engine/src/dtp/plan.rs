@@ -2,7 +2,10 @@
 
 use itertools::Itertools;
 
-use super::route::{Feed, Job, Route};
+use super::{
+    feed::Feed,
+    route::{Job, Route},
+};
 use crate::{
     definition::{Init, Read, RequestChoice, Which},
     error::{Error, Result},

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use chrono::{DateTime, Utc};
 use datafusion::arrow::datatypes::DataType;
 use itertools::Itertools;
 
@@ -32,6 +33,8 @@ pub struct Program {
     /// Indices of source fields. If there are none, the target's key serves.
     pub semantic_key: Vec<usize>,
     pub rules: Rules,
+    /// What `now()` gives.
+    pub now: DateTime<Utc>,
 }
 
 pub struct Lookup {
@@ -62,6 +65,7 @@ impl Program {
         (source, target): (&Arc<Table>, &Arc<Table>),
         looked_up: &[Arc<Table>],
         variables: &dyn Variables,
+        now: DateTime<Utc>,
     ) -> Result<Self, Vec<Problem>> {
         let mut columns = source.fields_and(&[Hidden::Mode, Hidden::Fault]);
         let mut offsets = Vec::new();
@@ -73,7 +77,7 @@ impl Program {
             };
             columns.extend(table.fields.iter().map(aliased));
         }
-        let scope = Scope::new(&columns).map_err(|error| vec![error.into()])?;
+        let scope = Scope::new(&columns, now).map_err(|error| vec![error.into()])?;
         let mut compiler = Compiler { dtp, variables, scope, problems: Vec::new() };
 
         let lookups = itertools::izip!(&dtp.def.lookup, looked_up, offsets)
@@ -92,7 +96,7 @@ impl Program {
 
         let (source, target) = (Arc::clone(source), Arc::clone(target));
         let program =
-            Self { source, target, columns, lookups, condition, checks, outputs, semantic_key, rules };
+            Self { source, target, columns, lookups, condition, checks, outputs, semantic_key, rules, now };
         if compiler.problems.is_empty() { Ok(program) } else { Err(compiler.problems) }
     }
 

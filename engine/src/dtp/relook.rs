@@ -6,9 +6,10 @@ use datafusion::arrow::{buffer::BooleanBuffer, compute::kernels::cmp::distinct};
 use itertools::{Itertools, izip};
 
 use super::{
+    feed::Feed,
     lookup::{Differences, Index},
     pass::{Goal, Pass},
-    route::{Feed, Route},
+    route::Route,
 };
 use crate::{
     error::Result,
@@ -52,9 +53,12 @@ impl Route<'_> {
             parallel::map(&self.snapshot.segments(from.active)?, true, |segment| change.near(segment))?;
         near.retain(|segment| !segment.is_empty());
         let mut affected = Vec::new();
-        for (round, _) in parallel::batches(self.round_rows()?, near.iter().map(Segment::len)) {
+        for (round, _) in parallel::batches(
+            self.room().round_rows(change.versions.iter().flatten()),
+            near.iter().map(Segment::len),
+        ) {
             let rows = near[round].iter().collect_vec();
-            let [old, new] = change.versions.clone().map(|indexes| self.narrow(indexes, &rows));
+            let [old, new] = change.versions.clone().map(|indexes| self.room().narrow(indexes, &rows));
             let versions = [old?, new?];
             affected.extend(parallel::map(&rows, true, |segment| change.affected(segment, &versions))?);
         }

@@ -5,27 +5,31 @@ use std::{
     sync::Arc,
 };
 
+use chrono::Utc;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::{
-    lookup::Index,
+    feed::Feed,
+    lookup::{Index, Lookups},
+    narrow::Room,
     pass::{Goal, Pass},
     program::Program,
+    transfer::{Moved, Transfer},
 };
 use crate::{
+    draft::Draft,
     error::{Error, Result},
+    fold::{self, Style},
     ids::{ObjectId, RequestId, SetId},
     ledger::{Place, Receipt},
     model::Dtp,
     problem::Problem,
     selection::Selection,
     snapshot::{Object, Snapshot},
-    storage::{BATCH_ROWS, Segment},
     table::{ColumnId, Table},
+    variables::Variables,
 };
-
-const PACKAGE_ROWS: usize = 50_000;
 
 /// The active data of each looked-up store. A store that is not listed is read as it is now.
 pub type Versions = BTreeMap<ObjectId, SetId>;
@@ -38,33 +42,10 @@ pub struct Route<'a> {
     pub program: Program,
     /// The run's variables, if an expression uses one.
     pub variables: Option<String>,
+    /// Those of an earlier run, if the program was compiled with them.
+    restored: Option<Box<dyn Variables>>,
     looked_up: Vec<Object>,
     indexes: Mutex<HashMap<(usize, SetId), Arc<Index>>>,
-}
-
-/// The looked-up rows that some feeds need.
-#[derive(Default)]
-pub struct Lookups {
-    earlier: Vec<Arc<Index>>,
-    later: Vec<Arc<Index>>,
-}
-
-/// Rows for a DTP to read.
-#[derive(Clone)]
-pub struct Feed {
-    pub segment: Segment,
-    /// The source's request or log entry, for messages.
-    pub request: RequestId,
-    /// Whether the rows go with the job's earlier lookups.
-    pub earlier: bool,
-    /// Selections of rows that have reached the target another way.
-    pub except: Vec<Selection>,
-}
-
-impl Feed {
-    pub fn new(segment: Segment, request: RequestId) -> Self {
-        Self { segment, request, earlier: false, except: Vec::new() }
-    }
 }
 
 /// What becomes one part of a request.
@@ -98,7 +79,7 @@ impl<'a> Route<'a> {
         let restored =
             saved.map(|saved| context.variables.restore(saved)).transpose().map_err(Problem::new)?;
         let variables = restored.as_deref().unwrap_or(context.variables);
-        let program = Program::compile(dtp, (&source.table, target), &tables, variables)
+        let program = Program::compile(dtp, (&source.table, target), &tables, variables, Utc::now())
             .map_err(|mut problems| Error::from(problems.swap_remove(0)))?;
         Ok(Self {
             snapshot,
@@ -107,6 +88,7 @@ impl<'a> Route<'a> {
             source,
             program,
             variables: dtp.def.expressions().any(|(_, template)| template.moves()).then(|| variables.save()),
+            restored,
             looked_up,
             indexes: Mutex::default(),
         })
@@ -127,30 +109,56 @@ impl<'a> Route<'a> {
         self.looked_up.iter().enumerate().map(index).collect()
     }
 
-    /// What some of a job's feeds look up. A change log is read against the lookups of its span;
-    /// anything else against today's.
-    pub fn lookups(&self, job: &Job, feeds: &[Feed]) -> Result<Lookups> {
+    /// The stores that some of a job's feeds look up, yet to be read. A change log is read against the
+    /// lookups of its span; anything else against today's.
+    pub fn looked_up(&self, job: &Job, feeds: &[Feed]) -> Result<Lookups> {
         let indexes = |earlier: bool| {
-            let rows =
-                feeds.iter().filter(|feed| feed.earlier == earlier).map(|feed| &feed.segment).collect_vec();
             let reading =
                 job.receipt.span().map(|span| span.from.as_ref().filter(|_| earlier).unwrap_or(&span.to));
-            match rows.is_empty() {
-                true => Ok(Vec::new()),
-                false => self.narrow(self.indexes(reading.map(|reading| &reading.lookups))?, &rows),
+            match feeds.iter().any(|feed| feed.earlier == earlier) {
+                true => self.indexes(reading.map(|reading| &reading.lookups)),
+                false => Ok(Vec::new()),
             }
         };
         Ok(Lookups { earlier: indexes(true)?, later: indexes(false)? })
     }
 
-    /// `feed` is one of those that `lookups` are for.
-    pub fn pass<'p>(&'p self, job: &'p Job, feed: &'p Feed, lookups: &Lookups, goal: Goal) -> Pass<'p> {
-        let indexes = if feed.earlier { &lookups.earlier } else { &lookups.later }.clone();
-        Pass { program: &self.program, selection: &job.selection, except: &feed.except, indexes, goal }
+    /// The same, read and ready for those feeds.
+    pub fn lookups(&self, job: &Job, feeds: &[Feed]) -> Result<Lookups> {
+        self.room().ready(&self.looked_up(job, feeds)?, feeds)
     }
 
-    pub fn batch_rows(&self) -> usize {
-        self.dtp.def.package_size.unwrap_or(PACKAGE_ROWS).clamp(1, BATCH_ROWS)
+    pub fn room(&self) -> Room<'_> {
+        Room {
+            program: &self.program,
+            grain: self.snapshot.grain,
+            memory: self.snapshot.context.model.memory,
+        }
+    }
+
+    /// `feed` is one of those that `lookups` are for.
+    pub fn pass<'p>(&'p self, job: &'p Job, feed: &'p Feed, lookups: &Lookups, goal: Goal) -> Pass<'p> {
+        Pass::of(&self.program, &job.selection, feed, lookups, goal)
+    }
+
+    /// Turns a job's rows into segments of the target, on a cluster if they are many. The work is given up
+    /// at `limit` bad rows.
+    pub fn transfer(&self, draft: &Draft<'_>, job: &Job, limit: usize) -> Result<Moved> {
+        let (program, Job { selection, feeds, opening, .. }) = (&self.program, job);
+        let (lookups, writer) = (&self.looked_up(job, feeds)?, &draft.writer);
+        let transfer =
+            Transfer { dtp: self.dtp, program, selection, opening: *opening, feeds, lookups, limit, writer };
+        let mut moved = match draft.spread(transfer.rows_to_read()) {
+            Some(spread) => {
+                transfer.run_on(spread, self.restored.as_deref().unwrap_or(draft.context.variables))?
+            }
+            None => transfer.run()?,
+        };
+        if program.rules.style == Style::Following && self.dtp.follows_log() && !program.target.delivers() {
+            let (owner, value) = fold::owner(&self.source.id.0, &self.id.0);
+            moved.segments = moved.segments.into_iter().map(|segment| segment.with(owner, value)).collect();
+        }
+        Ok(moved)
     }
 
     pub fn feeds(&self, set: SetId, request: RequestId) -> Result<Vec<Feed>> {

@@ -2,10 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{
-    plan::Order,
-    route::{Feed, Route},
-};
+use super::{feed::Feed, plan::Order, route::Route};
 use crate::{
     draft::Draft,
     error::Result,

@@ -5,8 +5,9 @@ use std::ops::Bound;
 use itertools::Itertools;
 
 use super::{
+    feed::Feed,
     plan::{Consignment, Intent, Order, Plan},
-    route::{Feed, Job, Route},
+    route::{Job, Route},
 };
 use crate::{
     definition::{Init, Read, RequestChoice, Which},

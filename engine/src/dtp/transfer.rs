@@ -1,4 +1,4 @@
-//! Turns a job's source rows into segments of the target.
+//! Turns source rows into segments of the target.
 
 use std::{
     ops::Range,
@@ -11,24 +11,30 @@ use std::{
 use datafusion::arrow::{array::RecordBatch, compute::concat_batches};
 use itertools::Itertools;
 use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
 
 use super::{
-    pass::{BadRow, Goal, Passed},
-    route::{Feed, Job, Lookups, Route},
+    feed::Feed,
+    lookup::Lookups,
+    narrow::Room,
+    pass::{BadRow, Goal, Pass, Passed},
+    program::Program,
     sums::Sums,
 };
 use crate::{
     definition::StoreType,
     error::Result,
-    fold::{self, Form, Style},
+    fold::Form,
     mode::RecordMode,
+    model::Dtp,
     parallel,
     progress::Progress,
+    selection::Selection,
     storage::{Encoder, Heat, Reach, Segment, Writer, bitmap},
     table::{Column, Hidden, batch, schema},
 };
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Moved {
     pub segments: Vec<Segment>,
     /// The rows that came through.
@@ -46,34 +52,49 @@ struct Output {
     rows: u64,
 }
 
-pub struct Transfer<'a> {
-    route: &'a Route<'a>,
-    job: &'a Job,
-    writer: &'a Writer<'a>,
-    /// The work is given up at this many bad rows.
-    limit: usize,
-    /// For the feeds at hand.
-    lookups: Lookups,
+impl FromIterator<Self> for Moved {
+    fn from_iter<I: IntoIterator<Item = Self>>(pieces: I) -> Self {
+        let mut all = Self::default();
+        for moved in pieces {
+            all.segments.extend(moved.segments);
+            all.count += moved.count;
+            all.bad.extend(moved.bad);
+        }
+        all.bad.sort_by_key(|(feed, row)| (*feed, row.position));
+        all
+    }
 }
 
-impl<'a> Transfer<'a> {
-    pub fn new(route: &'a Route<'a>, job: &'a Job, writer: &'a Writer<'a>, limit: usize) -> Self {
-        Self { route, job, writer, limit, lookups: Lookups::default() }
-    }
+/// It needs no catalog, so it can run on any machine that has the files.
+pub struct Transfer<'a> {
+    pub dtp: &'a Dtp,
+    pub program: &'a Program,
+    pub selection: &'a Selection,
+    /// Whether the rows are an inventory's opening stock.
+    pub opening: bool,
+    pub feeds: &'a [Feed],
+    pub lookups: &'a Lookups,
+    /// The work is given up at this many bad rows.
+    pub limit: usize,
+    pub writer: &'a Writer<'a>,
+}
 
+impl Transfer<'_> {
     pub fn run(&self) -> Result<Moved> {
-        let (route, feeds) = (self.route, &self.job.feeds);
-        (self.writer.progress)(Progress::Stage(feeds.iter().map(|feed| feed.segment.len()).sum()));
-        let lanes = if route.dtp.def.parallel == Some(false) { 1 } else { self.writer.memory.lanes() };
+        let Self { program, feeds, lookups, writer, .. } = *self;
+        (writer.progress)(Progress::Stage(feeds.iter().map(|feed| feed.segment.len()).sum()));
+        let lanes = if self.dtp.def.parallel == Some(false) { 1 } else { writer.memory.lanes() };
         let sizes = feeds.iter().map(|feed| feed.segment.len());
         let (bundles, sizes): (Vec<_>, Vec<_>) = parallel::batches(self.bundle_rows(), sizes).unzip();
 
+        let room = Room { program, grain: writer.grain(), memory: writer.memory };
+        let round_rows = room.round_rows(lookups.earlier.iter().chain(&lookups.later));
         let (mut pieces, bad_rows) = (Vec::<Moved>::new(), AtomicUsize::new(0));
-        for (round, _) in parallel::batches(route.round_rows()?, sizes.into_iter()) {
+        for (round, _) in parallel::batches(round_rows, sizes.into_iter()) {
             let bundles = &bundles[round];
             let own = &feeds[bundles[0].start..bundles[bundles.len() - 1].end];
-            let round = Self { lookups: route.lookups(self.job, own)?, ..*self };
-            pieces.extend(match route.program.target.is(StoreType::Datamart) {
+            let round = Transfer { lookups: &room.ready(lookups, own)?, ..*self };
+            pieces.extend(match program.target.is(StoreType::Datamart) {
                 true => round.sum(bundles, lanes)?,
                 false => parallel::map_on(lanes, bundles, |feeds| round.bundle(feeds, None, &bad_rows))?,
             });
@@ -81,21 +102,23 @@ impl<'a> Transfer<'a> {
                 break;
             }
         }
-        let mut all = Moved::default();
-        for moved in pieces {
-            all.segments.extend(moved.segments);
-            all.count += moved.count;
-            all.bad.extend(moved.bad);
-        }
-        all.bad.sort_by_key(|(feed, row)| (*feed, row.position));
-        if route.program.rules.style == Style::Following
-            && route.dtp.follows_log()
-            && !route.program.target.delivers()
-        {
-            let (owner, value) = fold::owner(&route.source.id.0, &route.id.0);
-            all.segments = all.segments.into_iter().map(|segment| segment.with(owner, value)).collect();
-        }
-        Ok(all)
+        Ok(pieces.into_iter().collect())
+    }
+
+    /// Whether a feed's statistics show that none of its rows is selected.
+    pub(super) fn passes_over(&self, Feed { segment, .. }: &Feed) -> bool {
+        // Statistics do not tell of rows that pass because they lack a value.
+        let complete = !segment.has_faults() && segment.mode().is_some_and(|mode| mode != RecordMode::Delete);
+        complete && segment.reach(self.selection, &self.program.source.fields) == Reach::None
+    }
+
+    /// Whether all rows of a feed become the target's as they are.
+    pub(super) fn takes_unread(&self, Feed { segment, except, .. }: &Feed) -> bool {
+        let unjudged =
+            self.program.conditions().next().is_none() && except.is_empty() && !segment.has_faults();
+        unjudged
+            && self.program.only_copies()
+            && segment.reach(self.selection, &self.program.source.fields) == Reach::All
     }
 
     /// Feeds are taken together up to this many rows, so that small ones share a file.
@@ -106,7 +129,7 @@ impl<'a> Transfer<'a> {
     /// A datamart's rows. Exact sums are kept by each lane over all its bundles. Any others are kept
     /// by bundle, so that they do not depend on the number of lanes.
     fn sum(&self, bundles: &[Range<usize>], lanes: usize) -> Result<Vec<Moved>> {
-        let (program, form) = (&self.route.program, Form::of(&self.route.program.target));
+        let (program, form) = (self.program, Form::of(&self.program.target));
         let new = || Sums::new(program, &form, self.writer);
         let share = if new()?.are_exact() { bundles.len().div_ceil(lanes).max(1) } else { 1 };
         let add_up = |bundles: &&[Range<usize>]| {
@@ -134,27 +157,20 @@ impl<'a> Transfer<'a> {
         mut sums: Option<&mut Sums<'_>>,
         bad_rows: &AtomicUsize,
     ) -> Result<Moved> {
-        let program = &self.route.program;
+        let program = self.program;
         let (mut moved, mut output) = (Moved::default(), Output::default());
         if bad_rows.load(Ordering::Relaxed) >= self.limit {
             return Ok(moved);
         }
         for index in feeds.clone() {
             self.writer.proceed()?;
-            let (feed, mut bad) = (&self.job.feeds[index], Vec::new());
+            let (feed, mut bad) = (&self.feeds[index], Vec::new());
             (self.writer.progress)(Progress::Done { units: feed.segment.len(), rows: feed.segment.len() });
-            let reach = feed.segment.reach(&self.job.selection, &program.source.fields);
-            // Statistics do not tell of rows that pass because they lack a value.
-            let complete = !feed.segment.has_faults()
-                && feed.segment.mode().is_some_and(|mode| mode != RecordMode::Delete);
-            if reach == Reach::None && complete {
+            if self.passes_over(feed) {
                 continue;
             }
             if program.only_copies() {
-                let unjudged = program.conditions().next().is_none()
-                    && feed.except.is_empty()
-                    && !feed.segment.has_faults();
-                let rows = if reach == Reach::All && unjudged {
+                let rows = if self.takes_unread(feed) {
                     feed.segment.rows.clone()
                 } else {
                     self.verdicts(feed, &mut bad)?
@@ -172,7 +188,7 @@ impl<'a> Transfer<'a> {
                 self.pass(feed, Goal::Rows, &mut bad, |passed| {
                     moved.count += passed.frame.rows as u64;
                     match &mut sums {
-                        Some(sums) => sums.add(passed, self.job.opening),
+                        Some(sums) => sums.add(passed, self.opening),
                         None => self.add(passed, &mut output),
                     }
                 })?;
@@ -193,8 +209,8 @@ impl<'a> Transfer<'a> {
         bad: &mut Vec<BadRow>,
         mut take: impl FnMut(Passed) -> Result<()>,
     ) -> Result<()> {
-        let pass = self.route.pass(self.job, feed, &self.lookups, goal);
-        for frame in pass.frames(&feed.segment, &[], self.route.batch_rows())? {
+        let pass = Pass::of(self.program, self.selection, feed, self.lookups, goal);
+        for frame in pass.frames(&feed.segment, &[], self.dtp.batch_rows())? {
             let (frame, positions) = frame?;
             pass.run(frame, positions, bad, self.limit)?.into_iter().try_for_each(&mut take)?;
         }
@@ -212,13 +228,13 @@ impl<'a> Transfer<'a> {
 
     /// The columns of the target's segments.
     fn columns(&self) -> Vec<Column> {
-        let outputs = self.route.program.outputs.iter().map(|output| output.column.clone());
+        let outputs = self.program.outputs.iter().map(|output| output.column.clone());
         outputs.chain([Hidden::Mode.column()]).collect()
     }
 
     /// Rows of the source's file as rows of the target.
     fn copy(&self, source: &Segment, rows: RoaringBitmap) -> Segment {
-        let program = &self.route.program;
+        let program = self.program;
         let fields = program
             .outputs
             .iter()
@@ -228,7 +244,7 @@ impl<'a> Transfer<'a> {
     }
 
     fn add(&self, Passed { frame, mut outputs, .. }: Passed, output: &mut Output) -> Result<()> {
-        outputs.push(frame.get(self.route.program.mode())?);
+        outputs.push(frame.get(self.program.mode())?);
         let rows = batch(&schema(&self.columns()), outputs, frame.rows)?;
         output.rows += frame.rows as u64;
         output.waiting.push(rows);
@@ -243,7 +259,7 @@ impl<'a> Transfer<'a> {
     }
 
     fn write(&self, Output { encoder, waiting, .. }: Output) -> Result<Vec<Segment>> {
-        let (target, columns) = (&self.route.program.target, self.columns());
+        let (target, columns) = (&self.program.target, self.columns());
         let written = match encoder {
             Some(encoder) => self.writer.finish(encoder, &waiting)?,
             None if waiting.is_empty() => None,
@@ -258,6 +274,6 @@ impl<'a> Transfer<'a> {
 
     /// Reports read a staging store's requests themselves. Other stores are cut as they are activated.
     fn cuts_partitions(&self) -> bool {
-        self.route.dtp.appends() && self.route.program.target.partition.is_some()
+        self.dtp.appends() && self.program.target.partition.is_some()
     }
 }

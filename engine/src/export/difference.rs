@@ -5,11 +5,12 @@ use std::{collections::HashMap, sync::Arc};
 use itertools::Itertools;
 
 use crate::{
+    draft::Draft,
     error::Result,
     fold::Rules,
     mode::RecordMode,
     reconcile::{Scope, Step, reconcile},
-    storage::{Segment, Writer},
+    storage::Segment,
     table::Table,
 };
 
@@ -17,7 +18,7 @@ pub fn difference(
     table: &Table,
     old: &[Segment],
     new: &[Segment],
-    writer: &Writer<'_>,
+    draft: &Draft<'_>,
 ) -> Result<Vec<Segment>> {
     let (gone, come) = unshared(table, old, new);
     let all_as = |mode, segments: Vec<Segment>| segments.into_iter().map(move |rows| rows.with_mode(mode));
@@ -29,7 +30,7 @@ pub fn difference(
     }
     // A row may have gone and come only because it was compacted, or computed again.
     let steps = [Step::Rows { segments: Arc::new(come), rules: &Rules::RESTORING, new: true }];
-    Ok(reconcile(table, &gone, &steps, &Scope::All, writer)?.images)
+    Ok(reconcile(table, &gone, &steps, &Scope::All, draft)?.images)
 }
 
 /// The rows that only `old` has, and those that only `new` has. A row that is there twice counts twice.

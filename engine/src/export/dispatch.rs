@@ -73,7 +73,7 @@ pub fn dispatch<'a>(
         (draft.segments(comparable.map_or(SetId::EMPTY, |held| held.rows))?, draft.segments(rows)?);
     shipment.segments = match shipment.cargo {
         Cargo::Whole => new.to_vec(),
-        Cargo::Changes => difference(&target.table, &old, &new, &draft.writer)?,
+        Cargo::Changes => difference(&target.table, &old, &new, draft)?,
         Cargo::Nothing => Vec::new(),
     };
     let sends_images = dtp.flow.retractions || dtp.flow.after_images || dtp.flow.additive;
@@ -132,8 +132,7 @@ fn content(draft: &Draft<'_>, target: &Object, held: Option<&Shipped>) -> Result
     let segments: Vec<_> = parts.map_ok(|segments| segments.to_vec()).flatten_ok().try_collect()?;
     match held {
         Some(held)
-            if difference(&target.table, &draft.segments(held.rows)?, &segments, &draft.writer)?
-                .is_empty() =>
+            if difference(&target.table, &draft.segments(held.rows)?, &segments, draft)?.is_empty() =>
         {
             Ok(held.rows)
         }

@@ -76,7 +76,7 @@ fn compress(draft: &Draft<'_>, store: &mut Object, report: &mut Report) -> Resul
     }
     let active = draft.segments(store.head.active)?;
     if report.rows > 0 && active.len() > 1 {
-        store.head.active = draft.set(compact(&store.table, active.to_vec(), Urgency::Now, &draft.writer)?);
+        store.head.active = draft.set(compact(&store.table, active.to_vec(), Urgency::Now, draft)?);
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ mod error_dtp;
 mod errors;
 mod export;
 mod load;
+mod move_data;
 mod outlook;
 mod push;
 mod query;

@@ -87,7 +87,8 @@ impl Engine {
                         );
                         stages.fill(
                             &pass,
-                            pass.frames(&feed.segment, &all, route.batch_rows())?.map_ok(|(frame, _)| frame),
+                            pass.frames(&feed.segment, &all, route.dtp.batch_rows())?
+                                .map_ok(|(frame, _)| frame),
                             limit,
                         )?;
                     }

@@ -14,7 +14,7 @@ use crate::{
     ids::{CommitId, SetId},
     parallel,
     snapshot::{Object, Snapshot},
-    storage::{BATCH_ROWS, Segment},
+    storage::{BATCH_ROWS, Segment, strays},
     table::Kind,
 };
 
@@ -45,12 +45,11 @@ impl Engine {
             found.faults.extend(sets().err().map(|fault| format!("`{id}`: {fault}")));
         }
         let names = snapshot.catalog().file_names()?;
-        found.orphans = self.folder.strays(&names)?.len() as u64;
-        let files: Vec<_> =
-            names.iter().sorted().map(|name| snapshot.catalog().file(name, &snapshot.data)).try_collect()?;
+        found.orphans = strays(&snapshot.shelf, &names)?.len() as u64;
+        let files = snapshot.catalog().files(&snapshot.shelf)?;
         (found.files, found.bytes) = (files.len() as u64, files.iter().map(|file| file.bytes()).sum());
         found.faults.extend(
-            parallel::map(&files, true, |file| Ok(file.verify().err()))?
+            parallel::map(&files, true, |file| Ok(file.read_whole(&file.shelf).err()))?
                 .into_iter()
                 .flatten()
                 .map(|fault| fault.to_string()),

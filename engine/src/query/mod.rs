@@ -34,7 +34,7 @@ use crate::{
     problem::Problem,
     selection::{Resolver, Selection},
     snapshot::Snapshot,
-    sql::{self, Text},
+    sql::{self, Text, scan_exec::scanned_rows},
     storage::Pin,
     table::{Table, batch},
     variables::Template,
@@ -92,7 +92,10 @@ impl<'a> Planner<'a> {
     }
 
     pub fn run(&self, text: &Text) -> Result<Rows> {
-        let (state, plan) = self.plan(text, &|reference| self.table(reference))?;
+        self.execute(self.plan(text, &|reference| self.table(reference))?)
+    }
+
+    fn execute(&self, (state, plan): (SessionState, LogicalPlan)) -> Result<Rows> {
         let threads = sql::runtime().enter();
         let physical = futures::executor::block_on(state.create_physical_plan(&plan))?;
         // Sources need their caller's runtime, which can do I/O.
@@ -103,7 +106,20 @@ impl<'a> Planner<'a> {
             .filter(|_| self.snapshot.is_some())
             .try_for_each(|reading| reading.fetch(self.context))?;
         let _threads = sql::runtime().enter();
-        let schema = self.spelled(&physical.schema());
+        let (schema, rows) = (self.spelled(&physical.schema()), scanned_rows(&*physical));
+        // Only this machine can reach a source.
+        if let Some(spread) =
+            self.context.spread().filter(|spread| spread.is_worth(rows) && readings.is_empty())
+        {
+            let mut state = state.clone();
+            spread.cluster.configure(state.config_mut().options_mut(), rows);
+            // A query that has no plan under those settings runs here.
+            if let Ok(physical) = futures::executor::block_on(state.create_physical_plan(&plan))
+                && let Some(stream) = spread.cluster.query(&spread.setting.scheduler, physical, rows)?
+            {
+                return Ok(Rows { schema, stream, pin: None });
+            }
+        }
         Ok(Rows { schema, stream: execute_stream(physical, state.task_ctx())?, pin: None })
     }
 
@@ -114,10 +130,11 @@ impl<'a> Planner<'a> {
 
     /// In the view's order, which a query around it would not keep.
     pub fn read_view(&self, view: &Table) -> Result<Rows> {
-        let names = self.view(&view.name)?.schema();
-        if names.fields().iter().map(|field| field.name()).eq(view.fields.iter().map(|field| &field.name)) {
-            let sql = &self.context.model.views[&view.name.to_lowercase()];
-            return self.run(&Text::bind(sql, self.context.variables)?);
+        let text = Text::bind(&self.context.model.views[&view.name.to_lowercase()], self.context.variables)?;
+        let planned = self.plan(&text, &|reference| self.table(reference))?;
+        let names = planned.1.schema().fields().iter().map(|field| field.name());
+        if names.eq(view.fields.iter().map(|field| &field.name)) {
+            return self.execute(planned);
         }
         let fields = view.fields.iter().map(|field| sql::quoted(&field.name)).join(", ");
         self.run(&Text::plain(&format!("SELECT {fields} FROM {}", sql::quoted(&view.name)))?)

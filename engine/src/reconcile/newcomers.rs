@@ -41,7 +41,7 @@ impl Job<'_> {
         let mut outcome = Outcome::default();
         let may_stay = |input: &Input| {
             let segment = &input.segment;
-            self.writer.grain().is_dense(segment)
+            input.is_dense(segment.len(), self.writer.grain())
                 && !self.writer.would_cut(self.form.table, segment, segment.len() as usize)
         };
         let (new, mut others): (Vec<usize>, Vec<usize>) = (0..self.inputs.len()).partition(|&index| {
@@ -69,7 +69,7 @@ impl Job<'_> {
             Ok(input.segment.with_rows(self.own_results(input)? - shared))
         })?;
         for ((index, _), alone) in new.into_iter().zip(alone) {
-            if self.writer.grain().is_dense(&alone) {
+            if self.inputs[index].is_dense(alone.len(), self.writer.grain()) {
                 self.inputs[index].segment.rows -= &alone.rows;
                 outcome.add_newcomers(index, alone.rows);
             }

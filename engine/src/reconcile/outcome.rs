@@ -9,6 +9,7 @@ use datafusion::arrow::{
 use indexmap::IndexMap;
 use itertools::Itertools;
 use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
 
 use super::{IMAGE_ORDER, Input, Job, Reconciled, Role, Scope, gather::Slice};
 use crate::{
@@ -75,7 +76,7 @@ impl Verdicts {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Outcome {
     /// Rows of inputs, by the input's index.
     killed: Vec<(usize, RoaringBitmap)>,
@@ -90,6 +91,15 @@ impl Outcome {
     pub fn add_newcomers(&mut self, input: usize, rows: RoaringBitmap) {
         self.logged.push((input, RecordMode::New, rows.clone()));
         self.added.push((input, rows));
+    }
+
+    /// With each input's index replaced by its entry in `places`.
+    pub fn renumbered(mut self, places: &[usize]) -> Self {
+        let inputs = self.killed.iter_mut().chain(&mut self.added).map(|(input, _)| input);
+        inputs
+            .chain(self.logged.iter_mut().map(|(input, ..)| input))
+            .for_each(|input| *input = places[*input]);
+        self
     }
 
     fn log_written(&mut self, segment: &Segment, images: &[Image]) {
@@ -108,8 +118,9 @@ impl Job<'_> {
     /// Whether to refer to `rows` rows of a slice where they are. A few rows of a large file would
     /// make every reader pass over the rest.
     fn worth_referring_to(&self, slice: &Slice, rows: usize) -> bool {
-        let (segment, grain) = (&self.inputs[slice.input].segment, self.writer.grain());
-        grain.is_small(segment) || segment.is_most_of_file() && rows * 2 >= slice.in_range
+        let input = &self.inputs[slice.input];
+        self.writer.grain().is_small(&input.segment)
+            || input.is_most_of_file(input.segment.len()) && rows * 2 >= slice.in_range
     }
 
     /// Whether `rows` rows of a slice become active in their own file.

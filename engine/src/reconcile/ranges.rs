@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use datafusion::arrow::{array::ArrayRef, buffer::BooleanBuffer};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::{Input, Job};
 use crate::{
@@ -44,6 +45,7 @@ impl Bounds {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct KeyRange {
     pub index: usize,
     /// Inclusive.
@@ -61,11 +63,26 @@ impl KeyRange {
             })
     }
 
-    /// The ends of the range that cut into an input's bounds, to compare its `keys` with.
-    pub fn ends(&self, input: &Input, key: &[Column], keys: &[ArrayRef]) -> Result<Ends> {
+    /// The ends of the range that cut into an input's bounds.
+    fn cuts(&self, input: &Input) -> (Option<&Key>, Option<&Key>) {
         let bounds = input.bounds.as_ref();
         let from = self.from.as_ref().filter(|from| bounds.is_none_or(|bounds| bounds.lowest < **from));
         let to = self.to.as_ref().filter(|to| bounds.is_none_or(|bounds| bounds.highest >= **to));
+        (from, to)
+    }
+
+    /// An input's rows that are in the range. Its keys are read only if its bounds do not tell.
+    pub fn rows_of(&self, input: &Input, key: &[Column]) -> Result<Segment> {
+        if self.cuts(input) == (None, None) {
+            return Ok(input.segment.clone());
+        }
+        let inside = self.ends(input, key, input.segment.read_all(key)?.columns())?.mask();
+        Ok(inside.map_or_else(|| input.segment.clone(), |inside| input.segment.filter(&inside)))
+    }
+
+    /// Those ends, to compare the input's `keys` with.
+    pub fn ends(&self, input: &Input, key: &[Column], keys: &[ArrayRef]) -> Result<Ends> {
+        let (from, to) = self.cuts(input);
         let order =
             |end: Option<&Key>| end.map(|end| RowOrder::new(keys, &key_columns(&[end], key)?)).transpose();
         Ok(Ends { from: order(from)?, to: order(to)?, rows: keys[0].len() })
@@ -129,8 +146,7 @@ pub fn sample_keys(segment: &Segment, key: &[Column], grain: Grain) -> Result<Ve
 
 impl Job<'_> {
     pub(super) fn ranges(&self) -> Result<Vec<KeyRange>> {
-        let leaders =
-            self.inputs.iter().filter(|input| input.leads && !input.segment.is_empty()).collect_vec();
+        let leaders = self.leaders().collect_vec();
         // A range holds the rows of one file, or fewer if they are wide. As many again may be active.
         let row_bytes = leaders.iter().map(|input| input.segment.row_bytes()).max().unwrap_or(0);
         let row_bytes = row_bytes.max(self.form.columns.len() * size_of::<u128>());
@@ -163,7 +179,7 @@ impl Job<'_> {
 }
 
 /// Starts a new range at a key once those before it weigh `size`.
-fn cut(mut weighted: Vec<(Key, u64)>, size: u64) -> Vec<KeyRange> {
+pub fn cut(mut weighted: Vec<(Key, u64)>, size: u64) -> Vec<KeyRange> {
     weighted.sort();
     let (mut starts, mut weight) = (vec![None], 0);
     for (key, rows) in weighted {

@@ -3,7 +3,7 @@
 use datafusion::arrow::array::RecordBatch;
 use itertools::Itertools;
 
-use super::{Input, Job, Role, Scope, Step};
+use super::{Action, Input, Job, Role, Scope};
 use crate::{
     definition::UpdateRule,
     error::Result,
@@ -20,8 +20,8 @@ impl Job<'_> {
     pub(super) fn rules_of(&self, input: &Input) -> Option<&Rules> {
         match input.role {
             Role::Step(step) => match &self.steps[step] {
-                Step::Rows { rules, .. } => Some(rules),
-                Step::Delete(_) => None,
+                Action::Fold(rules) => Some(rules),
+                Action::Delete(_) => None,
             },
             Role::Active | Role::Withdrawn => None,
         }

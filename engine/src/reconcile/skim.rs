@@ -26,7 +26,7 @@ impl<'a> Job<'a> {
         overwrites
             && segment.file.is_complete
             && values.iter().all(|column| segment.layout.contains_key(&column.id))
-            && self.writer.grain().is_dense(segment)
+            && input.is_dense(segment.len(), self.writer.grain())
             && !self.writer.would_cut(self.form.table, segment, segment.len() as usize)
     }
 

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{
-    Job, Role, Scope, Step,
+    Action, Job, Role, Scope,
     gather::{Batches, Slice},
     outcome::{Arrival, Homes, Outcome, Spot, Verdicts},
     ranges::KeyRange,
@@ -186,7 +186,7 @@ impl<'a> Unit<'a> {
             }
         }
         for (index, step) in self.job.steps.iter().enumerate() {
-            if let Step::Delete(selection) = step {
+            if let Action::Delete(selection) = step {
                 steps.push((Some(index), fold::Step::Delete(selection)));
             }
         }

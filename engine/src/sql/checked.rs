@@ -43,8 +43,7 @@ impl AnalyzerRule for CheckedArithmetic {
                 }
                 other => return Ok(Transformed::no(other)),
             };
-            let signature = Signature::any(2, Volatility::Immutable);
-            Ok(Transformed::yes(ScalarUDF::from(Checked { operator, result, signature }).call(operands)))
+            Ok(Transformed::yes(ScalarUDF::from(Checked::new(operator, result)).call(operands)))
         })
     }
 }
@@ -57,10 +56,20 @@ const NAMES: [(Operator, &str); 4] = [
 ];
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Checked {
+pub struct Checked {
     operator: Operator,
-    result: DataType,
+    pub result: DataType,
     signature: Signature,
+}
+
+impl Checked {
+    fn new(operator: Operator, result: DataType) -> Self {
+        Self { operator, result, signature: Signature::any(2, Volatility::Immutable) }
+    }
+
+    pub fn named(name: &str, result: DataType) -> Option<Self> {
+        NAMES.iter().find(|(_, known)| *known == name).map(|(operator, _)| Self::new(*operator, result))
+    }
 }
 
 impl ScalarUDFImpl for Checked {

@@ -5,21 +5,22 @@ use datafusion::{
         array::{BooleanBufferBuilder, Scalar},
         compute::kernels::cmp::eq,
     },
-    common::ScalarValue,
     logical_expr::{BinaryExpr, Expr, Operator},
 };
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     error::Result,
     field::FieldType,
     storage::{BATCH_ROWS, Segment},
     table::Column,
+    value::Value,
 };
 
 /// The conditions of the form `field = constant`.
-#[derive(Debug, Clone, Default)]
-pub struct Equalities(Vec<(Column, ScalarValue)>);
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Equalities(Vec<(Column, Value)>);
 
 impl Equalities {
     /// `read` are the fields that the query reads. There are none unless most of those can be spared.
@@ -30,7 +31,7 @@ impl Equalities {
             let column = read.iter().find(|column| column.name == *name)?;
             let is_plain =
                 column.field_type() != FieldType::Float && column.field_type().arrow() == value.data_type();
-            is_plain.then(|| ((*column).clone(), value.clone()))
+            Some(((*column).clone(), Value::try_from(value.clone()).ok().filter(|_| is_plain)?))
         };
         let found = filters.iter().filter_map(equality).collect_vec();
         Self(if 2 * found.len() < read.len() { found } else { Vec::new() })
@@ -43,7 +44,8 @@ impl Equalities {
     /// Leaves out rows that do not meet them. Some with a NULL may stay, for the query to filter.
     pub fn narrow(&self, mut segment: Segment) -> Result<Segment> {
         for (column, value) in &self.0 {
-            let (value, mut mask) = (Scalar::new(value.to_array()?), BooleanBufferBuilder::new(0));
+            let (value, mut mask) =
+                (Scalar::new(Value::column([value], column.field_type())?), BooleanBufferBuilder::new(0));
             for rows in segment.read(std::slice::from_ref(column), BATCH_ROWS)? {
                 mask.append_buffer(eq(rows?.column(0), &value)?.values());
             }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use datafusion::{
     arrow::{
         array::{ArrayRef, BooleanArray, new_null_array},
@@ -58,6 +59,7 @@ impl Frame {
 pub struct Scope {
     state: SessionState,
     schema: Arc<DFSchema>,
+    now: DateTime<Utc>,
 }
 
 pub struct Expression {
@@ -73,8 +75,12 @@ pub struct Expression {
 }
 
 impl Scope {
-    pub fn new(columns: &[Column]) -> Result<Self> {
-        Ok(Self { state: super::session(Default::default()), schema: Arc::new(schema(columns).try_into()?) })
+    pub fn new(columns: &[Column], now: DateTime<Utc>) -> Result<Self> {
+        Ok(Self {
+            now,
+            state: super::session(Default::default()),
+            schema: Arc::new(schema(columns).try_into()?),
+        })
     }
 
     pub fn column(&self, index: usize) -> Expression {
@@ -137,7 +143,7 @@ impl Scope {
         let context = SimplifyContext::builder()
             .with_schema(Arc::clone(&schema))
             .with_config_options(Arc::clone(self.state.config_options()))
-            .with_query_execution_start_time(self.state.execution_props().query_execution_start_time);
+            .with_query_execution_start_time(Some(self.now));
         let simplified =
             ExprSimplifier::new(context.build()).simplify(mended.expressions().swap_remove(0).unalias())?;
         Ok(self.state.create_physical_expr(simplified, &schema)?)

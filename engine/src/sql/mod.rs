@@ -5,8 +5,11 @@ mod checked;
 mod date_trunc;
 mod equalities;
 mod expression;
+pub mod functions;
 mod microseconds;
+mod piece;
 mod scan;
+pub mod scan_exec;
 mod sum;
 mod text;
 
@@ -30,7 +33,8 @@ use datafusion::{
     prelude::SessionConfig,
 };
 pub use expression::{Expression, Frame, Scope};
-pub use scan::{Output, Piece, Scan};
+pub use piece::{Output, Piece};
+pub use scan::Scan;
 pub use text::{Text, quoted};
 use tokio::runtime::{Builder, Runtime};
 

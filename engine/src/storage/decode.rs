@@ -30,10 +30,7 @@ use super::{
     positions::{positions, runs},
     segment::Segment,
 };
-use crate::{
-    error::{Error, Result},
-    field::FieldType,
-};
+use crate::{error::Result, field::FieldType};
 
 /// To pass over packed numbers costs more than to decode them, unless the rows are this far apart.
 const WIDE_GAP: usize = 4096;
@@ -50,14 +47,12 @@ impl Decoder {
     /// `wanted` are indices of the file's columns, rising.
     pub fn new(segment: &Segment, wanted: Vec<usize>, batch_rows: usize) -> Result<Self> {
         let (file, rows, span) = (Arc::clone(&segment.file), segment.len() as usize, segment.span());
-        let handle = file.open()?;
         if wanted.is_empty() || rows == 0 {
             return Ok(Self { file, readers: Vec::new() });
         }
         let extents = wanted.iter().map(|&index| file.columns[index].extent);
-        let extents = extents.chain(file.metadata.get().is_none().then_some(file.footer));
-        let pieces =
-            extents.map(|extent| Ok::<_, Error>((extent.0, file.read(&handle, extent)?))).try_collect()?;
+        let extents = extents.chain(file.metadata.get().is_none().then_some(file.footer)).collect_vec();
+        let pieces = extents.iter().map(|extent| extent.0).zip(file.read(&extents)?).collect();
         let fetched = Fetched { pieces, length: file.bytes() };
 
         let has_narrow_gaps = rows < span.len() && span.len() < rows * WIDE_GAP;

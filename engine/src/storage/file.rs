@@ -1,17 +1,20 @@
 //! What the catalog knows of a data file.
 
 use std::{
-    fs::File,
-    io::{Read, Seek, SeekFrom},
+    io,
+    ops::Range,
     path::PathBuf,
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
 };
 
 use bytes::Bytes;
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use itertools::Itertools;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
+use super::shelf::{Shelf, check_length};
 use crate::{
     error::{Error, Result},
     field::FieldType,
@@ -21,11 +24,14 @@ use crate::{
 /// A Parquet file of one row group.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DataFile {
-    /// Its name in the data folder.
+    /// Its name on the shelf.
     #[serde(skip)]
     pub name: String,
     #[serde(skip)]
-    pub path: PathBuf,
+    pub shelf: Arc<Shelf>,
+    /// Its content, while that is on its way to a bucket.
+    #[serde(skip)]
+    pub unsent: Mutex<Option<Bytes>>,
     pub rows: u32,
     /// Whether it belongs to an archive.
     pub cold: bool,
@@ -60,6 +66,22 @@ impl Extent {
     pub fn of(file: &[u8], start: u64, length: u64) -> Self {
         Self(start, length, checksum(&file[start as usize..][..length as usize]))
     }
+
+    fn range(self) -> Range<u64> {
+        self.0..self.0 + self.1
+    }
+
+    fn cut_from(self, file: &Bytes) -> Bytes {
+        file.slice(self.0 as usize..(self.0 + self.1) as usize)
+    }
+
+    /// Every byte that is read is checked, so damage never shows as wrong rows.
+    fn check(self, bytes: &[u8]) -> io::Result<()> {
+        match checksum(bytes) == self.2 {
+            true => Ok(()),
+            false => Err(io::Error::new(io::ErrorKind::InvalidData, "its checksum is wrong")),
+        }
+    }
 }
 
 fn checksum(bytes: &[u8]) -> u64 {
@@ -71,40 +93,87 @@ impl DataFile {
         self.footer.0 + self.footer.1
     }
 
+    /// Whether so many rows are most of it.
+    pub fn is_mostly(&self, rows: u64) -> bool {
+        rows * 2 >= u64::from(self.rows)
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.shelf.path(&self.name)
+    }
+
     pub fn damaged(&self, cause: impl ToString) -> Error {
-        Error::Damaged { path: self.path.clone(), cause: cause.to_string() }
+        Error::Damaged { path: self.path(), cause: cause.to_string() }
     }
 
-    pub fn open(&self) -> Result<File> {
-        let file = File::open(&self.path).map_err(|cause| match cause.kind() {
-            std::io::ErrorKind::NotFound => self.damaged("it is missing"),
-            _ => Error::io("read", &self.path)(cause),
-        })?;
-        let length = file.metadata().map_err(Error::io("read", &self.path))?.len();
-        if length != self.bytes() {
-            return Err(self.damaged(format!("it has {length} bytes, not {}", self.bytes())));
+    fn unreadable(&self, shelf: &Shelf, cause: io::Error) -> Error {
+        let path = shelf.path(&self.name);
+        match cause.kind() {
+            io::ErrorKind::NotFound => Error::Damaged { path, cause: "it is missing".to_owned() },
+            io::ErrorKind::UnexpectedEof | io::ErrorKind::InvalidData => {
+                Error::Damaged { path, cause: cause.to_string() }
+            }
+            _ => Error::io("read", path)(cause),
         }
-        Ok(file)
     }
 
-    /// Every byte that is read is checked, so damage never shows as wrong rows.
-    pub fn read(&self, mut file: &File, Extent(start, length, expected): Extent) -> Result<Bytes> {
-        // Reading to the end of a vector spares filling it with zeros first.
-        let mut bytes = Vec::with_capacity(length as usize);
-        (file.seek(SeekFrom::Start(start)))
-            .and_then(|_| file.take(length).read_to_end(&mut bytes))
-            .map_err(Error::io("read", &self.path))?;
-        if checksum(&bytes) != expected {
-            return Err(self.damaged("its checksum is wrong"));
+    pub fn read(&self, extents: &[Extent]) -> Result<Vec<Bytes>> {
+        let read = || {
+            let unsent = self.unsent.lock().clone();
+            let pieces = match unsent {
+                Some(whole) => extents.iter().map(|extent| extent.cut_from(&whole)).collect(),
+                None => self.shelf.read(
+                    &self.name,
+                    self.bytes(),
+                    extents.iter().map(|extent| extent.range()).collect(),
+                )?,
+            };
+            extents.iter().zip(&pieces).try_for_each(|(extent, piece)| extent.check(piece)).map(|()| pieces)
+        };
+        read().map_err(|cause| self.unreadable(&self.shelf, cause))
+    }
+
+    /// Reads and checks all of it, or of its copy on another shelf.
+    pub fn read_whole(&self, shelf: &Shelf) -> Result<Bytes> {
+        let read = || {
+            let whole = shelf.read_whole(&self.name)?;
+            check_length(whole.len() as u64, self.bytes())?;
+            let mut extents = self
+                .columns
+                .iter()
+                .map(|column| column.extent)
+                .chain([Extent::of(b"PAR1", 0, 4), self.footer]);
+            extents.try_for_each(|extent| extent.check(&extent.cut_from(&whole))).map(|()| whole)
+        };
+        read().map_err(|cause| self.unreadable(shelf, cause))
+    }
+
+    /// Fails unless all of some files of one shelf are there, in their full length.
+    pub fn check_presence(files: &[&Self]) -> Result<()> {
+        let Some(Self { shelf, .. }) = files.first() else { return Ok(()) };
+        let lengths = shelf.lengths(&files.iter().map(|file| &*file.name).collect_vec());
+        for (file, length) in files.iter().zip(lengths.map_err(Error::io("read", shelf.to_string()))?) {
+            let length = length.ok_or_else(|| io::ErrorKind::NotFound.into());
+            length
+                .and_then(|length| check_length(length, file.bytes()))
+                .map_err(|cause| file.unreadable(shelf, cause))?;
         }
-        Ok(bytes.into())
+        Ok(())
+    }
+}
+
+/// A file with its name and shelf, which the catalog keeps apart from it.
+pub(super) mod located {
+    use serde::{Deserializer, Serializer};
+
+    use super::{Arc, DataFile, Deserialize, Serialize};
+
+    pub fn serialize<S: Serializer>(file: &DataFile, serializer: S) -> Result<S::Ok, S::Error> {
+        (&file.name, &file.shelf, file).serialize(serializer)
     }
 
-    /// Reads and checks all of it.
-    pub fn verify(&self) -> Result<()> {
-        let file = self.open()?;
-        let extents = self.columns.iter().map(|column| column.extent);
-        let magic = Extent::of(b"PAR1", 0, 4);
-        extents.chain([magic, self.footer]).try_for_each(|extent| self.read(&file, extent).map(drop))
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<DataFile>, D::Error> {
+        let (name, shelf, file) = Deserialize::deserialize(deserializer)?;
+        Ok(Arc::new(DataFile { name, shelf, ..file }))
     }
 }

@@ -1,29 +1,36 @@
-//! The folder of data files.
+//! The data files of a project, as a whole: their names, who reads them, and those that nothing needs.
 
 use std::{
     collections::HashSet,
     fs::{self, File},
-    io,
+    hash::{BuildHasher, RandomState},
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, AtomicU64, Ordering},
 };
 
 use chrono::Utc;
+use itertools::Itertools;
 
-use super::grain::Grain;
+use super::{
+    claim::Claim,
+    grain::Grain,
+    shelf::{Shelf, found, sync_path},
+    whereabouts::{Whereabouts, data_in},
+};
 use crate::{
     error::{Error, Result},
     fail_point::{FailPoint, FailPoints},
 };
 
-const DATA: &str = "data";
 /// Exists while a process writes, and stays if that process may have left orphans.
 const WRITING: &str = "writing";
 const EXTENSION: &str = ".parquet";
 
 pub struct Folder {
-    home: PathBuf,
-    /// Starts the names of this process's files.
+    pub home: PathBuf,
+    /// On this machine, wherever the files are. It takes readers' locks and scratch files.
+    pub(super) local: PathBuf,
+    /// Starts the names of its files, which no other writer on any machine may give.
     prefix: String,
     next: AtomicU64,
     writes: bool,
@@ -38,9 +45,9 @@ pub struct Pin(#[expect(dead_code, reason = "the lock lasts while the handle is 
 impl Folder {
     pub fn open(home: &Path, fail_points: FailPoints, grain: Grain) -> Result<Self> {
         let mut folder = Self::read_only(home);
-        let (data, marker) = (folder.data(), home.join(WRITING));
+        let (data, marker) = (&folder.local, home.join(WRITING));
         if !data.exists() {
-            fs::create_dir_all(&data).and_then(|()| sync_path(home)).map_err(Error::io("create", data))?;
+            fs::create_dir_all(data).and_then(|()| sync_path(home)).map_err(Error::io("create", data))?;
         }
         folder.orphans = marker.exists().into();
         File::create(&marker).map_err(Error::io("create", marker))?;
@@ -52,7 +59,12 @@ impl Folder {
     pub fn read_only(home: &Path) -> Self {
         Self {
             home: home.to_owned(),
-            prefix: format!("{:x}-{:x}", Utc::now().timestamp_micros(), std::process::id()),
+            local: data_in(home),
+            prefix: format!(
+                "{:x}-{:x}",
+                Utc::now().timestamp_micros(),
+                RandomState::new().hash_one(()) as u32
+            ),
             next: AtomicU64::new(1),
             writes: false,
             orphans: false.into(),
@@ -61,26 +73,47 @@ impl Folder {
         }
     }
 
-    pub fn data(&self) -> PathBuf {
-        Self::data_in(&self.home)
+    /// For one attempt at a unit of work, on a machine that has no state folder.
+    pub fn away(grain: Grain) -> Self {
+        let mut folder = Self::read_only(Path::new(""));
+        (folder.local, folder.grain) = (std::env::temp_dir(), grain);
+        folder
     }
 
-    pub fn data_in(home: &Path) -> PathBuf {
-        home.join(DATA)
+    /// Where the files are, whether or not that is where they are `wanted`.
+    pub fn shelf(&self, wanted: Option<&Shelf>) -> Result<Shelf> {
+        Ok(Whereabouts::read(&self.home)?.shelf(&self.home, wanted))
+    }
+
+    /// The shelf, if this project may change it.
+    pub fn own_shelf(&self, record: &Whereabouts, wanted: Option<&Shelf>) -> Result<Shelf> {
+        let shelf = record.shelf(&self.home, wanted);
+        if record.at.is_none() {
+            return Ok(shelf);
+        }
+        match Claim::on(&shelf)? {
+            Some(claim) if claim.is_of(&self.home) => Ok(shelf),
+            Some(claim) => Err(claim.refusal(&shelf)),
+            None => Err(Error::refused(
+                format!("the project's data is not in {shelf}"),
+                "see that the folder is mounted, or that `endpoint` names the right server; to bring the \
+                 data to another server, run `deltachain move-data`",
+            )),
+        }
     }
 
     pub(super) fn new_name(&self) -> String {
         format!("{}-{}{EXTENSION}", self.prefix, self.next.fetch_add(1, Ordering::Relaxed))
     }
 
-    /// Makes the names of the files in it durable.
-    pub fn sync(&self) -> Result<()> {
+    /// Makes the names of the files on a shelf durable.
+    pub(super) fn sync(&self, shelf: &Shelf) -> Result<()> {
         let sync = || {
             self.fail_points.pass(FailPoint::BeforeFolderSync)?;
-            sync_path(&self.data())?;
+            shelf.sync()?;
             self.fail_points.pass(FailPoint::AfterFolderSync)
         };
-        sync().map_err(Error::io("sync", self.data()))
+        sync().map_err(Error::io("sync", shelf.to_string()))
     }
 
     pub fn may_hold_orphans(&self) -> bool {
@@ -92,43 +125,31 @@ impl Folder {
     }
 
     pub fn pin(&self) -> Result<Pin> {
-        match File::open(self.data()) {
-            Ok(folder) => folder.lock_shared().map(|()| Pin(Some(folder))),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Pin(None)),
-            Err(cause) => Err(cause),
-        }
-        .map_err(Error::io("lock", self.data()))
+        let lock = |folder: File| folder.lock_shared().map(|()| folder);
+        let pinned = found(File::open(&self.local)).and_then(|folder| folder.map(lock).transpose());
+        pinned.map(Pin).map_err(Error::io("lock", &self.local))
     }
 
-    /// The data files that are not among `known`.
-    pub fn strays(&self, known: &HashSet<String>) -> Result<Vec<PathBuf>> {
-        let list =
-            || fs::read_dir(self.data())?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>();
-        let mut paths =
-            if self.data().exists() { list().map_err(Error::io("list", self.data()))? } else { Vec::new() };
-        paths.retain(|path| {
-            let name = path.file_name().and_then(|name| name.to_str());
-            name.is_some_and(|name| name.ends_with(EXTENSION) && !known.contains(name))
-        });
-        Ok(paths)
+    /// Whoever pins after a no reads the catalog, and the whereabouts, as they are now.
+    pub fn is_pinned(&self) -> Result<bool> {
+        Ok(File::open(&self.local).map_err(Error::io("lock", &self.local))?.try_lock().is_err())
     }
 
     /// Removes the data files that are not among `known`, and counts their bytes. Nothing may be
     /// writing. While someone holds a [`Pin`] it gives `None` and leaves them for the next time.
     pub fn sweep(&self, known: &HashSet<String>) -> Result<Option<u64>> {
-        let strays = self.strays(known)?;
         self.expect_orphans();
-        // Whoever pins after this moment reads a catalog that no longer has these files.
-        if !strays.is_empty()
-            && File::open(self.data()).map_err(Error::io("lock", self.data()))?.try_lock().is_err()
-        {
+        let record = Whereabouts::read(&self.home)?;
+        let shelf = self.own_shelf(&record, record.at.as_ref())?;
+        let strays = strays(&shelf, known)?;
+        if !strays.is_empty() && self.is_pinned()? {
             return Ok(None);
         }
-        let mut freed = 0;
-        for path in strays {
-            freed += path.metadata().map_or(0, |file| file.len());
-            fs::remove_file(&path).map_err(Error::io("remove", path))?;
-        }
+        let remove = || {
+            let lengths = shelf.lengths(&strays.iter().map(String::as_str).collect_vec())?;
+            shelf.remove(&strays).map(|()| lengths.into_iter().flatten().sum())
+        };
+        let freed = remove().map_err(Error::io("remove files in", shelf.to_string()))?;
         self.orphans.store(false, Ordering::Relaxed);
         Ok(Some(freed))
     }
@@ -143,7 +164,15 @@ impl Drop for Folder {
     }
 }
 
-/// Makes a file durable, or the names in a folder.
-pub fn sync_path(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
+/// The data files that are not among `known`. A file with a name that we never give is someone else's.
+pub fn strays(shelf: &Shelf, known: &HashSet<String>) -> Result<Vec<String>> {
+    let is_data_file = |name: &str| {
+        let numbers = name.strip_suffix(EXTENSION).and_then(|stem| stem.split('-').collect_array());
+        numbers.is_some_and(|numbers @ [time, _, _]| {
+            time.len() >= 13 && numbers.iter().all(|number| u64::from_str_radix(number, 16).is_ok())
+        })
+    };
+    let mut names = shelf.list().map_err(Error::io("list", shelf.to_string()))?;
+    names.retain(|name| is_data_file(name) && !known.contains(name));
+    Ok(names)
 }

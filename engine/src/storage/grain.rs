@@ -1,5 +1,7 @@
 //! The sizes that decide how rows are cut into files and units of work. They never change a result.
 
+use serde::{Deserialize, Serialize};
+
 use super::segment::Segment;
 
 /// The rows of a full data file.
@@ -9,7 +11,7 @@ pub const STRETCH_ROWS: usize = 256 * 1024;
 const LARGE_BYTES: usize = 24 << 20;
 
 /// All sizes follow from the rows of a full file, so that tests can shrink them together.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grain {
     pub file_rows: usize,
 }

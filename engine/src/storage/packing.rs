@@ -10,6 +10,7 @@ use datafusion::{
 };
 use hashbrown::HashSet;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::read::BATCH_ROWS;
 use crate::field::FieldType;
@@ -19,7 +20,7 @@ pub const SAMPLE_ROWS: usize = 4096;
 /// So many values get one however they are ordered.
 const FEW_VALUES: usize = 16;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Heat {
     /// Quick to write and to read.
     Hot,

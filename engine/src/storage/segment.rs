@@ -18,8 +18,10 @@ use crate::{
     value::Value,
 };
 
-#[derive(Debug, Clone)]
+/// It is serialized for other machines; the catalog has its own way.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Segment {
+    #[serde(with = "super::file::located")]
     pub file: Arc<DataFile>,
     /// Positions in the file.
     pub rows: RoaringBitmap,
@@ -64,7 +66,7 @@ impl Segment {
     }
 
     pub fn is_most_of_file(&self) -> bool {
-        self.len() * 2 >= u64::from(self.file.rows)
+        self.file.is_mostly(self.len())
     }
 
     pub fn with_rows(&self, rows: RoaringBitmap) -> Self {

@@ -1,10 +1,10 @@
-//! Waits for the disk on threads of its own, so that the cores go on encoding.
+//! Waits for the disk or the bucket on threads of its own, so that the cores go on encoding.
 
 use std::{
-    fs::File,
+    io,
     path::PathBuf,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicUsize, Ordering},
         mpsc::{Receiver, SyncSender, sync_channel},
     },
@@ -13,64 +13,83 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::{
-    error::{Error, Result},
-    fail_point::{FailPoint, FailPoints},
-};
+use super::shelf::Shelf;
+use crate::error::{Error, Result};
 
 /// Open files that may wait for their sync.
 const UNSYNCED_FILES: usize = 64;
 /// Syncs that wait side by side share the file system's journal commits.
-const MOST_THREADS: usize = 16;
+const MOST_SYNCS: usize = 16;
+/// Each upload holds its file in memory.
+const MOST_UPLOADS: usize = 8;
+
+/// Makes the file with that path durable.
+type Chore = (PathBuf, Box<dyn FnOnce() -> io::Result<()> + Send>);
+
+/// The first file that could not be made durable. It stays, so that nothing is committed after it.
+#[derive(Clone, Default)]
+pub struct Mishap(Arc<OnceLock<(PathBuf, io::Error)>>);
+
+impl Mishap {
+    pub fn check(&self) -> Result<()> {
+        self.0.get().map_or(Ok(()), |(path, cause)| {
+            Err(Error::io("write", path)(io::Error::new(cause.kind(), cause.to_string())))
+        })
+    }
+}
 
 pub struct Syncer {
-    files: SyncSender<(File, PathBuf)>,
+    chores: SyncSender<Chore>,
     queue: Arc<Queue>,
-    threads: Vec<JoinHandle<Result<()>>>,
+    threads: Vec<JoinHandle<()>>,
+    most_threads: usize,
 }
 
 struct Queue {
-    files: Mutex<Receiver<(File, PathBuf)>>,
-    unsynced: AtomicUsize,
-    fail_points: FailPoints,
+    chores: Mutex<Receiver<Chore>>,
+    undone: AtomicUsize,
+    mishap: Mishap,
 }
 
 impl Queue {
-    /// Goes on after a failure, so that no sender is left waiting.
-    fn work(&self) -> Result<()> {
-        let sync = |(file, path): (File, PathBuf)| {
-            let synced = (self.fail_points.pass(FailPoint::BeforeFileSync))
-                .and_then(|()| file.sync_data())
-                .and_then(|()| self.fail_points.pass(FailPoint::AfterFileSync));
-            self.unsynced.fetch_sub(1, Ordering::Relaxed);
-            synced.map_err(Error::io("write", path))
-        };
-        let outcomes: Vec<_> = std::iter::from_fn(|| self.files.lock().recv().ok()).map(sync).collect();
-        outcomes.into_iter().collect()
+    /// Goes on taking chores after a failure, so that no sender is left waiting.
+    fn work(&self) {
+        for (path, chore) in std::iter::from_fn(|| self.chores.lock().recv().ok()) {
+            if self.mishap.0.get().is_none()
+                && let Err(cause) = chore()
+            {
+                self.mishap.0.get_or_init(|| (path, cause));
+            }
+            self.undone.fetch_sub(1, Ordering::Relaxed);
+        }
     }
 }
 
 impl Syncer {
-    pub fn new(fail_points: FailPoints) -> Self {
-        let (files, queue) = sync_channel(UNSYNCED_FILES);
-        let queue = Arc::new(Queue { files: Mutex::new(queue), unsynced: 0.into(), fail_points });
-        Self { files, queue, threads: Vec::new() }
+    pub fn new(shelf: &Shelf, mishap: Mishap) -> Self {
+        let (waiting, most_threads) = match shelf {
+            Shelf::Folder(_) => (UNSYNCED_FILES, MOST_SYNCS),
+            Shelf::Bucket(..) => (0, MOST_UPLOADS),
+        };
+        let (chores, queue) = sync_channel(waiting);
+        let queue = Arc::new(Queue { chores: Mutex::new(queue), undone: 0.into(), mishap });
+        Self { chores, queue, threads: Vec::new(), most_threads }
     }
 
-    pub fn add(&mut self, file: File, path: PathBuf) {
-        let unsynced = self.queue.unsynced.fetch_add(1, Ordering::Relaxed) + 1;
-        if self.threads.len() < unsynced.min(MOST_THREADS) {
+    pub fn add(&mut self, chore: Chore) {
+        let undone = self.queue.undone.fetch_add(1, Ordering::Relaxed) + 1;
+        if self.threads.len() < undone.min(self.most_threads) {
             let queue = Arc::clone(&self.queue);
             self.threads.push(thread::spawn(move || queue.work()));
         }
-        self.files.send((file, path)).unwrap_or_else(|_| unreachable!("the queue lives as long as this"));
+        self.chores.send(chore).unwrap_or_else(|_| unreachable!("the queue lives as long as this"));
     }
 
-    /// Returns once every file is durable.
-    pub fn finish(self) -> Result<()> {
-        drop(self.files);
-        let join =
-            |thread: JoinHandle<_>| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        self.threads.into_iter().try_for_each(join)
+    /// Returns once every file is durable, or there is a mishap.
+    pub fn finish(self) {
+        drop(self.chores);
+        for thread in self.threads {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        }
     }
 }

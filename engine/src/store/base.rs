@@ -59,9 +59,8 @@ pub fn fold_into_base(
             true => (Scope::All, &parts[..]),
             false => (Scope::Append, &parts[old_base.len()..]),
         };
-        let reconciled =
-            reconcile(&store.table, &base, &steps(draft, folded, |_| true)?, &scope, &draft.writer)?;
-        draft.set(compact(&store.table, reconciled.active, Urgency::Amortised, &draft.writer)?)
+        let reconciled = reconcile(&store.table, &base, &steps(draft, folded, |_| true)?, &scope, draft)?;
+        draft.set(compact(&store.table, reconciled.active, Urgency::Amortised, draft)?)
     };
 
     let dtp = |id: &RequestId| match &store.requests[id].origin {

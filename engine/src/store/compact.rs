@@ -5,10 +5,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::{
+    draft::Draft,
     error::Result,
     fold::Rules,
     reconcile::{Scope, Step, reconcile},
-    storage::{Heat, Segment, Writer, count},
+    storage::{Heat, Segment, count},
     table::Table,
 };
 
@@ -31,9 +32,9 @@ pub fn compact(
     table: &Table,
     active: Vec<Segment>,
     urgency: Urgency,
-    writer: &Writer<'_>,
+    draft: &Draft<'_>,
 ) -> Result<Vec<Segment>> {
-    let (grain, is_urgent) = (writer.grain(), urgency == Urgency::Now);
+    let (grain, is_urgent) = (draft.grain, urgency == Urgency::Now);
     // To pass over a dead row costs a small part of copying a live one, and rows that have just died
     // mostly have neighbours that soon will. So few dead rows in all are borne with for longer.
     let is_bloated = is_urgent || active.iter().map(dead_rows).sum::<u64>() * 4 > count(&active);
@@ -69,7 +70,7 @@ pub fn compact(
         sparse_rows += if is_sparse(segment) { segment.len() } else { 0 };
         waits
     }));
-    kept.extend(rewrite(table, victims, Heat::Hot, writer)?);
+    kept.extend(rewrite(table, victims, Heat::Hot, draft)?);
     Ok(kept)
 }
 
@@ -82,9 +83,9 @@ pub(super) fn rewrite(
     table: &Table,
     mut rows: Vec<Segment>,
     heat: Heat,
-    writer: &Writer<'_>,
+    draft: &Draft<'_>,
 ) -> Result<Vec<Segment>> {
     rows.retain(|segment| !segment.is_empty());
     let steps = [Step::Rows { segments: Arc::new(rows), rules: &Rules::RESTORING, new: true }];
-    Ok(reconcile(table, &[], &steps, &Scope::Rewrite(heat), writer)?.active)
+    Ok(reconcile(table, &[], &steps, &Scope::Rewrite(heat), draft)?.active)
 }

@@ -39,13 +39,13 @@ pub fn catch_up(draft: &Draft<'_>, store: &mut Object) -> Result<Option<Changes>
         request.parts.iter_mut().zip(applied).for_each(|(part, applied)| part.applied = applied);
     }
     let before = store.head.active;
-    let active = compact(&store.table, reconciled.active, Urgency::Amortised, &draft.writer)?;
+    let active = compact(&store.table, reconciled.active, Urgency::Amortised, draft)?;
     let active = tangle::untangle(
         &store.table,
         active,
         &reconciled.images,
         &mut store.ledger.head.read_in_vain,
-        &draft.writer,
+        draft,
     )?;
     store.head.active = draft.set(active);
     if store.table.logs() && changes != Changes::default() {
@@ -88,11 +88,14 @@ fn reconcile_difference(draft: &Draft<'_>, store: &Object) -> Result<Option<Reco
     } else if any_stays {
         let withdrawn = changed().filter_map(|(_, part, _)| part.applied).map(|set| draft.segments(set));
         let withdrawn: Vec<Arc<Vec<Segment>>> = withdrawn.try_collect()?;
-        (Scope::Keys(withdrawn.iter().flat_map(|segments| segments.iter().cloned()).collect()), &parts[..])
+        (
+            Scope::Keys(Arc::new(withdrawn.iter().flat_map(|segments| segments.iter().cloned()).collect())),
+            &parts[..],
+        )
     } else {
         (Scope::All, &parts[..])
     };
 
     let steps = steps(draft, folded, |(_, part, wanted)| part.applied != *wanted)?;
-    reconcile(&store.table, &active, &steps, &scope, &draft.writer).map(Some)
+    reconcile(&store.table, &active, &steps, &scope, draft).map(Some)
 }

@@ -4,10 +4,11 @@ use itertools::Itertools;
 
 use super::compact::rewrite;
 use crate::{
+    draft::Draft,
     error::Result,
     mode::RecordMode,
     reconcile::{Bounds, sample_keys},
-    storage::{Heat, Segment, Writer, count},
+    storage::{Heat, Segment, count},
     table::{Column, Table},
 };
 
@@ -25,27 +26,27 @@ pub fn untangle(
     mut active: Vec<Segment>,
     images: &[Segment],
     read_in_vain: &mut u64,
-    writer: &Writer<'_>,
+    draft: &Draft<'_>,
 ) -> Result<Vec<Segment>> {
-    let is_tangled = tangled(table, &active, writer);
+    let is_tangled = tangled(table, &active, draft);
     let tangled = active.iter().zip(&is_tangled).filter(|(_, is)| **is).map(|(segment, _)| segment.clone());
     let tangled = tangled.collect_vec();
     if tangled.is_empty() {
         *read_in_vain = 0;
         return Ok(active);
     }
-    *read_in_vain += waste(&table.key_columns(), &tangled, images, writer)?;
-    if *read_in_vain >= count(&tangled) * writer.grain().at_most(PATIENCE) as u64 {
+    *read_in_vain += waste(&table.key_columns(), &tangled, images, draft)?;
+    if *read_in_vain >= count(&tangled) * draft.grain.at_most(PATIENCE) as u64 {
         *read_in_vain = 0;
         let mut is_tangled = is_tangled.into_iter();
         active.retain(|_| is_tangled.next() == Some(false));
-        active.extend(rewrite(table, tangled, Heat::Hot, writer)?);
+        active.extend(rewrite(table, tangled, Heat::Hot, draft)?);
     }
     Ok(active)
 }
 
-fn tangled(table: &Table, active: &[Segment], writer: &Writer<'_>) -> Vec<bool> {
-    let (key, grain) = (table.key_columns(), writer.grain());
+fn tangled(table: &Table, active: &[Segment], draft: &Draft<'_>) -> Vec<bool> {
+    let (key, grain) = (table.key_columns(), draft.grain);
     let large =
         active.iter().enumerate().filter(|(_, segment)| !segment.file.cold && !grain.is_small(segment));
     let bounded = large
@@ -71,7 +72,7 @@ fn deepest_overlap(bounds: &[Bounds]) -> usize {
 
 /// About how many keys a change has read that a sorted store would have spared it. That is none if
 /// it has many keys from all over.
-fn waste(key: &[Column], tangled: &[Segment], images: &[Segment], writer: &Writer<'_>) -> Result<u64> {
+fn waste(key: &[Column], tangled: &[Segment], images: &[Segment], draft: &Draft<'_>) -> Result<u64> {
     let new = images.iter().filter(|image| !image.mode().is_some_and(RecordMode::retracts)).collect_vec();
     let bounds = new.iter().map(|image| Bounds::of(image, key)).collect_vec();
     let Some(span) = Bounds::around(bounds.iter().map(Option::as_ref)) else { return Ok(0) };
@@ -81,10 +82,10 @@ fn waste(key: &[Column], tangled: &[Segment], images: &[Segment], writer: &Write
 
     let sampled = segments.iter().step_by(segments.len().div_ceil(SAMPLED).max(1));
     let sample: Vec<_> =
-        sampled.map(|segment| sample_keys(segment, key, writer.grain())).flatten_ok().try_collect()?;
+        sampled.map(|segment| sample_keys(segment, key, draft.grain)).flatten_ok().try_collect()?;
     let in_span = sample.iter().filter(|key| (&span.lowest..=&span.highest).contains(key)).count();
     let keys: u64 = new.iter().map(|image| image.len()).sum();
     let needed =
-        (read * in_span as u64 / sample.len().max(1) as u64).min(keys * writer.grain().file_rows as u64);
+        (read * in_span as u64 / sample.len().max(1) as u64).min(keys * draft.grain.file_rows as u64);
     Ok(read.saturating_sub(needed))
 }

@@ -118,7 +118,7 @@ pub(super) fn compile(context: Context<'_>, dtp: &Dtp) -> Result<Program, Vec<Pr
     });
     let (looked_up, problems): (Vec<_>, Vec<_>) = looked_up.partition_result();
     if problems.is_empty() {
-        Program::compile(dtp, (&dtp.source, &dtp.target), &looked_up, context.variables)
+        Program::compile(dtp, (&dtp.source, &dtp.target), &looked_up, context.variables, chrono::Utc::now())
     } else {
         Err(problems)
     }

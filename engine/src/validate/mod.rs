@@ -9,6 +9,7 @@ mod tables;
 use std::sync::{Arc, atomic::AtomicBool};
 
 use itertools::Itertools;
+pub use scale::without_cluster;
 pub use steps::StepChecks;
 
 use crate::{
@@ -32,7 +33,7 @@ impl Model {
     ) -> (Self, Vec<Problem>) {
         let mut problems = Vec::new();
         let mut model = Self { memory: definitions.memory, ..Self::default() };
-        scale::resolve(definitions, variables, &mut model, &mut problems);
+        scale::resolve(definitions, variables, host, &mut model, &mut problems);
         tables::build(definitions, &mut model, &mut problems);
 
         // A view's columns are known once it is planned, which may need other views.

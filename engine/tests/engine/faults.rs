@@ -12,7 +12,7 @@ use rand::{SeedableRng, rngs::StdRng};
 
 use crate::{
     scenario::{self, Origin, Replacing, Scenario},
-    warehouse::{Warehouse, model},
+    warehouse::{Site, Warehouse},
 };
 
 const SCENARIO: Scenario = Scenario {
@@ -56,7 +56,7 @@ fn contents(warehouse: &Warehouse) -> Vec<Vec<String>> {
 
 /// One night done, and the second delivered.
 fn warehouse() -> Warehouse {
-    let mut warehouse = Warehouse::new(model(&SCENARIO.yaml()), Grain::default());
+    let mut warehouse = Warehouse::at(Site::default(), &SCENARIO.yaml(), Grain::default());
     let (mut random, mut origin) = (StdRng::seed_from_u64(3), Origin::default());
     for night in 1..=2 {
         let sales = (0..2).flat_map(|_| origin.delivery(SCENARIO.process, &mut random)).collect();

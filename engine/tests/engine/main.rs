@@ -4,7 +4,9 @@
 
 mod faults;
 mod histories;
+mod history;
 mod naive;
+mod nearby;
 mod progress;
 mod scenario;
 mod sizes;

@@ -3,7 +3,7 @@
 use deltachain_engine::{Context, DeletePrevious, Grain, Progress, RecordMode};
 use parking_lot::Mutex;
 
-use crate::warehouse::{Warehouse, model};
+use crate::warehouse::{Site, Warehouse};
 
 const PROJECT: &str = "
 sources:
@@ -16,7 +16,7 @@ dtps:
 
 #[test]
 fn each_stage_of_a_dtp_does_the_work_that_it_has_announced() {
-    let mut warehouse = Warehouse::new(model(PROJECT), Grain::default());
+    let mut warehouse = Warehouse::at(Site::default(), PROJECT, Grain::default());
     let rows = (0..10).map(|row| (RecordMode::Additive, [Some(row), Some(row % 3), Some(1)]));
     warehouse.inbox("s").files.push(rows.collect());
     assert_eq!(warehouse.load(1, "s").unwrap().rows, 10);

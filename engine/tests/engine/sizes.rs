@@ -6,7 +6,10 @@ use deltachain_engine::{DeletePrevious, Grain, RecordMode, Report, Result};
 use itertools::Itertools;
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
-use crate::warehouse::{Image, Warehouse, model};
+use crate::{
+    nearby,
+    warehouse::{Image, Site, Warehouse},
+};
 
 const KEYS: i64 = 1500;
 const GROUPS: i64 = 400;
@@ -36,9 +39,9 @@ fn lines<const N: usize>(rows: impl Iterator<Item = [i64; N]>) -> Vec<String> {
     rows.map(|row| row.iter().join(",")).sorted().collect()
 }
 
-fn nights(grain: Grain, is_shuffled: bool) {
+fn nights(site: Site, grain: Grain, is_shuffled: bool) {
     let mut random = StdRng::seed_from_u64(grain.file_rows as u64);
-    let mut warehouse = Warehouse::new(model(PROJECT), grain);
+    let mut warehouse = Warehouse::at(site, PROJECT, grain);
     let (mut items, mut balances, mut regions) =
         (BTreeMap::new(), BTreeMap::<i64, i64>::new(), BTreeMap::new());
     for night in 0..7 {
@@ -111,11 +114,17 @@ fn run_dtp(warehouse: &Warehouse, run: i64, name: &str) {
 
 #[test]
 fn keys_in_order_give_what_a_map_gives() {
-    nights(Grain { file_rows: 32 }, false);
+    nights(Site::default(), Grain { file_rows: 32 }, false);
 }
 
 #[test]
 fn keys_in_no_order_give_what_a_map_gives() {
-    nights(Grain { file_rows: 8 }, true);
-    nights(Grain { file_rows: 64 }, true);
+    nights(Site::default(), Grain { file_rows: 8 }, true);
+    nights(Site::default(), Grain { file_rows: 64 }, true);
+}
+
+#[test]
+fn partitions_of_keys_give_what_a_map_gives() {
+    nights(nearby::site(), Grain { file_rows: 32 }, false);
+    nights(nearby::site(), Grain { file_rows: 8 }, true);
 }

@@ -7,13 +7,13 @@ use std::{
 };
 
 use deltachain_engine::{
-    Actor, Context, Engine, FailPoints, Grain, Host, LoadMode, Model, Piece, RecordMode, Report, Result,
-    RunId, Template, Variables,
+    Actor, Cluster, Context, Engine, FailPoints, Grain, Host, LoadMode, Model, Piece, RecordMode, Report,
+    Result, RunId, Template, Variables,
     arrow::{
         array::{Int64Array, RecordBatch},
         util::display::array_value_to_string,
     },
-    definition::{Definitions, DtpDef, FieldDef, Names, PsaDef, StoreDef},
+    definition::{ClusterDef, Definitions, DtpDef, FieldDef, Names, PsaDef, StorageDef, StoreDef},
     destination::Destination,
     source::{Delivery, Intake, Source, SourceRows},
 };
@@ -63,8 +63,17 @@ impl Source for Inbox {
     }
 }
 
+/// Where a warehouse keeps its files and does its work, if not at home.
+#[derive(Clone, Default)]
+pub struct Site {
+    pub storage: Option<String>,
+    /// With its scheduler's address. It gets all work, however small.
+    pub cluster: Option<(&'static dyn Cluster, String)>,
+}
+
 #[derive(Default)]
 pub struct Surroundings {
+    site: Site,
     pub inboxes: BTreeMap<String, Inbox>,
 }
 
@@ -79,6 +88,10 @@ impl Host for Surroundings {
 
     fn system_table(&self, _: &str) -> Result<Option<RecordBatch>> {
         Ok(None)
+    }
+
+    fn cluster(&self) -> Option<&dyn Cluster> {
+        Some(self.site.cluster.as_ref()?.0)
     }
 }
 
@@ -110,13 +123,16 @@ struct SourceDef {
     key_figures: Option<Names>,
 }
 
-pub fn model(yaml: &str) -> Model {
+fn model(yaml: &str, around: &Surroundings) -> Model {
     let Project { sources, stores, dtps } = serde_yaml::from_str(yaml).unwrap();
     let psa =
         |SourceDef { delta, fields, key_figures }| PsaDef { fields, delta, key_figures, renamed_from: None };
     let sources = sources.into_iter().map(|(name, def)| (name, psa(def))).collect();
-    let definitions = Definitions { sources, stores, dtps, ..Definitions::default() };
-    let (model, problems) = Model::build(&definitions, &Surroundings::default(), &Surroundings::default());
+    let Site { storage, cluster } = around.site.clone();
+    let storage = StorageDef { url: storage.map(Template), ..StorageDef::default() };
+    let cluster = cluster.map(|(_, address)| ClusterDef { scheduler: Template(address), min_rows: Some(0) });
+    let definitions = Definitions { sources, stores, dtps, storage, cluster, ..Definitions::default() };
+    let (model, problems) = Model::build(&definitions, around, around);
     assert_eq!(problems, [], "{yaml}");
     model
 }
@@ -130,16 +146,16 @@ pub struct Warehouse {
 }
 
 impl Warehouse {
-    pub fn new(model: Model, grain: Grain) -> Self {
-        let mut warehouse = Self {
-            model,
-            around: Surroundings::default(),
-            engine: None,
-            grain,
-            home: TempDir::new().unwrap(),
-        };
+    pub fn at(site: Site, yaml: &str, grain: Grain) -> Self {
+        let around = Surroundings { site, inboxes: BTreeMap::new() };
+        let mut warehouse =
+            Self { model: model(yaml, &around), around, engine: None, grain, home: TempDir::new().unwrap() };
         warehouse.restart(FailPoints::default());
         warehouse
+    }
+
+    pub fn define(&mut self, yaml: &str) {
+        self.model = model(yaml, &self.around);
     }
 
     pub fn restart(&mut self, fail_points: FailPoints) {
