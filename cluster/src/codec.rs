@@ -16,7 +16,11 @@ use engine::executor;
 use crate::work::{Task, WorkExec};
 
 /// No protobuf message starts so. The operator's schema follows.
-const MARKS: [(Task, &[u8]); 2] = [(Task::Perform, b"deltachain perform"), (Task::Scan, b"deltachain scan")];
+const MARKS: [(Task, &[u8]); 3] = [
+    (Task::Shed, b"deltachain shed"),
+    (Task::Perform, b"deltachain perform"),
+    (Task::Scan, b"deltachain scan"),
+];
 
 #[derive(Debug, Default)]
 pub struct Codec(BallistaPhysicalExtensionCodec);
@@ -44,8 +48,8 @@ impl PhysicalExtensionCodec for Codec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         match (MARKS.iter().find_map(|(task, mark)| Some((*task, bytes.strip_prefix(*mark)?))), inputs) {
-            (Some((task, schema)), [units]) => {
-                Ok(WorkExec::above(task, StreamReader::try_new(schema, None)?.schema(), Arc::clone(units)))
+            (Some((task, schema)), [input]) => {
+                Ok(WorkExec::above(task, StreamReader::try_new(schema, None)?.schema(), Arc::clone(input)))
             }
             _ => self.0.try_decode(bytes, inputs, context, converter),
         }

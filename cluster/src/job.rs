@@ -168,7 +168,7 @@ pub fn fetch(place: PartitionLocation) -> BoxStream<'static, Result<RecordBatch,
         let executor = &place.executor_meta;
         let most = MESSAGE_BYTES as usize;
         let mut client = BallistaClient::try_new(&executor.host, port, most, false, None, 1, 0, 0, 0).await?;
-        client.fetch_partition(&executor.id, &place.partition_id, place.file_id, place.layout(), true).await
+        client.fetch_partition(&executor.id, &place.partition_id, place.file_id, place.layout(), false).await
     };
     let rows = stream::once(open).map_err(|cause| cause.into_datafusion()).try_flatten().boxed();
     let next = |mut rows: BoxStream<'static, _>| async move {

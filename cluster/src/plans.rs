@@ -8,16 +8,18 @@ use ballista_scheduler::planner::{DefaultDistributedPlanner, DistributedPlanner}
 use datafusion::{
     common::{
         JoinType, plan_err,
-        tree_node::{Transformed, TransformedResult, TreeNode},
+        tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion},
     },
     config::ConfigOptions,
     error::Result,
     physical_plan::{
         ExecutionPlan, ExecutionPlanProperties, Partitioning,
+        coalesce_partitions::CoalescePartitionsExec,
         joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode},
         repartition::RepartitionExec,
-        sorts::sort::SortExec,
+        sorts::{sort::SortExec, sort_preserving_merge::SortPreservingMergeExec},
         union::UnionExec,
+        windows::{BoundedWindowAggExec, WindowAggExec},
     },
     prelude::{SessionConfig, SessionContext},
 };
@@ -93,13 +95,7 @@ impl Submission {
 
     /// `None` if the query must run on one machine.
     pub fn of_query(plan: Arc<dyn ExecutionPlan>, rows: u64) -> Result<Option<Self>> {
-        let plan = plan.transform_up(|node| match engine::executor::lanes_of(&*node) {
-            Some(lanes) => {
-                WorkExec::of(Task::Scan, node.schema(), lanes?.iter().enumerate()).map(Transformed::yes)
-            }
-            None => Ok(Transformed::no(node)),
-        });
-        let (plan, mut session) = (plan.data()?, session());
+        let (plan, mut session) = (shed(&plan.transform_up(adapt).data()?), session());
         configure(session.options_mut(), rows);
         if plan.exists(|node| Ok(!is_safe(&**node)))? {
             return Ok(None);
@@ -109,31 +105,57 @@ impl Submission {
         Ok(submission.inspect_err(|cause| tracing::debug!("a query stays here: {cause}")).ok())
     }
 
-    /// Reads the plan back and cuts it into stages, as the scheduler will. That optimizes each stage again,
-    /// and a repartitioning that it puts inside one would be done by every task on its own share.
-    fn rehearse(&self) -> Result<()> {
+    fn read_back(&self) -> Result<Arc<dyn ExecutionPlan>> {
         let context = SessionContext::new_with_config(self.session.clone()).task_ctx();
-        let plan =
-            PhysicalPlanNode::try_decode(&self.plan)?.try_into_physical_plan(&context, &Codec::default())?;
-        let stages = DefaultDistributedPlanner::new().plan_query_stages(
-            &"rehearsal".into(),
-            plan,
-            self.session.options(),
-        );
+        PhysicalPlanNode::try_decode(&self.plan)?.try_into_physical_plan(&context, &Codec::default())
+    }
+
+    /// Cuts the plan into stages as the scheduler will, which optimizes each again, and looks at those as an
+    /// executor gets them.
+    fn rehearse(&self) -> Result<()> {
+        let (job, options) = ("rehearsal".into(), self.session.options());
+        let stages = DefaultDistributedPlanner::new().plan_query_stages(&job, self.read_back()?, options);
         for stage in stages.map_err(BallistaError::into_datafusion)? {
-            let stage: Arc<dyn ExecutionPlan> = stage;
-            if stage.exists(|node| Ok(node.is::<RepartitionExec>()))? {
-                return plan_err!("a stage would repartition its rows");
-            }
-            // A task leaves the other branches of a union no partitions, at which a sort panics.
-            if stage.exists(|node| {
-                Ok(node.is::<UnionExec>() && node.exists(|below| Ok(below.is::<SortExec>()))?)
-            })? {
-                return plan_err!("a stage would sort inside a union");
-            }
+            let stage = Self::new(stage, self.session.clone())?.read_back()?;
+            stage.apply(|node| {
+                flaw(node)?.map_or(Ok(TreeNodeRecursion::Continue), |flaw| plan_err!("{flaw}"))
+            })?;
         }
         Ok(())
     }
+}
+
+/// Makes a scan one that Ballista can share out, and keeps the texts small that end a stage. Ballista sees to
+/// those of a hash repartitioning itself.
+fn adapt(node: Arc<dyn ExecutionPlan>) -> Result<Transformed<Arc<dyn ExecutionPlan>>> {
+    if let Some(lanes) = engine::executor::lanes_of(&*node) {
+        return WorkExec::of(Task::Scan, node.schema(), lanes?.iter().enumerate()).map(Transformed::yes);
+    }
+    if node.is::<CoalescePartitionsExec>() || node.is::<SortPreservingMergeExec>() {
+        return node.map_children(|input| Ok(Transformed::yes(shed(&input))));
+    }
+    Ok(Transformed::no(node))
+}
+
+fn shed(rows: &Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    WorkExec::above(Task::Shed, rows.schema(), Arc::clone(rows))
+}
+
+/// Why an operator would fail, or give wrong rows, inside a stage.
+fn flaw(node: &Arc<dyn ExecutionPlan>) -> Result<Option<&'static str>> {
+    let window_keys = (node.downcast_ref::<WindowAggExec>().map(WindowAggExec::partition_by_sort_keys))
+        .or_else(|| {
+            node.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::partition_by_sort_keys)
+        });
+    Ok(if node.is::<RepartitionExec>() {
+        Some("every task would repartition its own share")
+    } else if node.is::<UnionExec>() && node.exists(|below| Ok(below.is::<SortExec>()))? {
+        Some("a sort would panic in the tasks that have another branch of its union")
+    } else if window_keys.is_some_and(|keys| keys.is_err()) {
+        Some("a window would not know the order of its rows")
+    } else {
+        None
+    })
 }
 
 fn is_safe(node: &dyn ExecutionPlan) -> bool {

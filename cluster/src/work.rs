@@ -39,12 +39,15 @@ pub enum Task {
     Perform,
     /// A unit is a lane of a scan, and gives that lane's rows.
     Scan,
+    /// Its input is rows, whose texts it copies out of the buffers that they share with other rows. Between
+    /// stages, each batch is written with all the buffers that it points into.
+    Shed,
 }
 
 #[derive(Debug)]
 pub struct WorkExec {
     pub task: Task,
-    units: Arc<dyn ExecutionPlan>,
+    input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
 
@@ -76,14 +79,17 @@ impl WorkExec {
         Ok(Self::above(task, schema, MemorySourceConfig::try_new_exec(&partitions, numbered_schema(), None)?))
     }
 
-    pub fn above(task: Task, schema: SchemaRef, units: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+    pub fn above(task: Task, schema: SchemaRef, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+        if task == Task::Shed {
+            return Arc::new(Self { task, properties: Arc::clone(input.properties()), input });
+        }
         let properties = PlanProperties::new(
             EquivalenceProperties::new(schema),
-            Partitioning::UnknownPartitioning(units.output_partitioning().partition_count()),
+            Partitioning::UnknownPartitioning(input.output_partitioning().partition_count()),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Arc::new(Self { task, units, properties: Arc::new(properties) })
+        Arc::new(Self { task, input, properties: Arc::new(properties) })
     }
 }
 
@@ -125,7 +131,11 @@ impl ExecutionPlan for WorkExec {
     }
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        vec![&self.units]
+        vec![&self.input]
+    }
+
+    fn maintains_input_order(&self) -> Vec<bool> {
+        vec![self.task == Task::Shed]
     }
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
@@ -147,17 +157,20 @@ impl ExecutionPlan for WorkExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let units = self.units.execute(partition, context)?;
-        let units = units
-            .map_ok(|rows| stream::iter(numbered_rows(&rows)).map(Ok::<_, DataFusionError>))
-            .try_flatten();
+        let input = self.input.execute(partition, context)?;
+        let units = |input: SendableRecordBatchStream| {
+            input
+                .map_ok(|rows| stream::iter(numbered_rows(&rows)).map(Ok::<_, DataFusionError>))
+                .try_flatten()
+        };
         let read = |(number, lane): (usize, Vec<u8>)| async move {
             tracing::info!(lane = number, "scan begun");
             Ok(stream::iter(engine::executor::read_lane(&lane).map_err(carry)?).map_err(carry))
         };
         let rows = match self.task {
-            Task::Perform => units.and_then(|(number, unit)| perform(number, unit)).boxed(),
-            Task::Scan => units.and_then(read).try_flatten().boxed(),
+            Task::Perform => units(input).and_then(|(number, unit)| perform(number, unit)).boxed(),
+            Task::Scan => units(input).and_then(read).try_flatten().boxed(),
+            Task::Shed => input.map(|rows| Ok(engine::executor::shed(&rows?)?)).boxed(),
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), rows)))
     }

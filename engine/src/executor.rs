@@ -8,6 +8,7 @@ pub use crate::sql::{
     functions::{decode_aggregate, decode_scalar, encode_aggregate, encode_scalar},
     scan_exec::{lanes_of, read_lane},
 };
+pub use crate::storage::shed;
 use crate::{
     dtp::Consignment,
     error::{Error, Result},

@@ -172,3 +172,10 @@ fn a_float_has_one_zero() {
     let project = layered("delta: after", "", "");
     assert_eq!(project.redefine("k: text", "k: float").night("0.0,1 -0.0,2").rows("s"), "0.0,2");
 }
+
+#[test]
+fn a_query_that_trips_the_sql_engine_fails_like_any_other() {
+    let project = super::layered("delta: after", "", "");
+    let sql = "SELECT v, first_value(k ORDER BY k, k) FROM s GROUP BY v";
+    assert_has(&project.night("a,1 b,1").fails(1, &["query", sql]), &["error: the SQL engine has failed"]);
+}

@@ -227,6 +227,7 @@ fn queries_and_transformations_give_what_they_give_on_one_machine() {
         "SELECT count(k), sum(amount), min(name), avg(amount), count(DISTINCT name) FROM s",
         "SELECT count(k) FROM s WHERE k % 20 = 0",
         "SELECT * FROM s WHERE k = 31",
+        "SELECT name, k FROM s WHERE k % 3 = 0 ORDER BY name, k",
         "SELECT date_trunc('month', day), name, sum(amount * 2 - 1) FROM s GROUP BY 1, 2 ORDER BY 1, 2",
         "SELECT k, amount FROM s ORDER BY amount DESC, k LIMIT 20 OFFSET 5",
         "SELECT a.k, b.name FROM s a FULL JOIN s b ON a.k = b.k + 1 WHERE b.k IS NULL ORDER BY 1 LIMIT 50",
@@ -238,6 +239,8 @@ fn queries_and_transformations_give_what_they_give_on_one_machine() {
         "SELECT count(k), sum(half), min(tag), max(tag), count(DISTINCT at) FROM t",
     ];
     let others = [
+        "SELECT rank() OVER (PARTITION BY m ORDER BY k), sum(k) OVER (PARTITION BY m) FROM (SELECT max(k) m FROM s) a \
+         JOIN (SELECT min(k) k FROM s) b ON a.m > b.k",
         "SELECT max(k) FROM s UNION ALL SELECT min(k) FROM s UNION ALL SELECT k FROM s WHERE k < 3 ORDER BY 1",
         "SELECT count(*) FROM s WHERE amount > (SELECT avg(amount) FROM s)",
         "SELECT count(*) FROM s WHERE k NOT IN (SELECT k + 1 FROM s)",

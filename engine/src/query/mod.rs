@@ -5,7 +5,7 @@ mod inventory;
 mod system;
 mod tables;
 
-use std::{cell::RefCell, collections::HashMap, sync::Arc, sync::atomic::Ordering};
+use std::{cell::RefCell, collections::HashMap, panic::AssertUnwindSafe, sync::Arc, sync::atomic::Ordering};
 
 use datafusion::{
     arrow::{
@@ -21,9 +21,9 @@ use datafusion::{
     datasource::ViewTable,
     execution::{SendableRecordBatchStream, SessionState, context::SQLOptions},
     logical_expr::LogicalPlan,
-    physical_plan::execute_stream,
+    physical_plan::{EmptyRecordBatchStream, execute_stream},
 };
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use itertools::Itertools;
 pub use system::{RequestInfo, requests_of};
 
@@ -71,7 +71,18 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let rows = sql::runtime().block_on(self.stream.next())?.map_err(Error::from);
+        // DataFusion asserts things that odd queries make untrue.
+        let next = AssertUnwindSafe(self.stream.next()).catch_unwind();
+        let rows = match sql::runtime().block_on(next) {
+            Ok(rows) => rows?.map_err(Error::from),
+            Err(_) => {
+                self.stream = Box::pin(EmptyRecordBatchStream::new(self.schema()));
+                Err(Error::refused(
+                    "the SQL engine has failed on this query",
+                    "write it another way; one known cause is a term that stands twice in an ORDER BY",
+                ))
+            }
+        };
         Some(rows.and_then(|rows| batch(&self.schema, rows.columns().to_vec(), rows.num_rows())))
     }
 }
