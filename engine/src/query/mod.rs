@@ -19,6 +19,7 @@ use datafusion::{
     },
     common::TableReference,
     datasource::ViewTable,
+    error::DataFusionError,
     execution::{SendableRecordBatchStream, SessionState, context::SQLOptions},
     logical_expr::LogicalPlan,
     physical_plan::{EmptyRecordBatchStream, execute_stream},
@@ -74,8 +75,9 @@ impl Iterator for Rows {
         // DataFusion asserts things that odd queries make untrue.
         let next = AssertUnwindSafe(self.stream.next()).catch_unwind();
         let rows = match sql::runtime().block_on(next) {
-            Ok(rows) => rows?.map_err(Error::from),
-            Err(_) => {
+            Ok(None) => return None,
+            Ok(Some(rows)) if !rows.as_ref().is_err_and(is_panic) => rows.map_err(Error::from),
+            _ => {
                 self.stream = Box::pin(EmptyRecordBatchStream::new(self.schema()));
                 Err(Error::refused(
                     "the SQL engine has failed on this query",
@@ -85,6 +87,12 @@ impl Iterator for Rows {
         };
         Some(rows.and_then(|rows| batch(&self.schema, rows.columns().to_vec(), rows.num_rows())))
     }
+}
+
+/// Whether it stands for a panic on another thread.
+fn is_panic(error: &DataFusionError) -> bool {
+    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |&cause| cause.source());
+    causes.any(|cause| cause.downcast_ref().is_some_and(tokio::task::JoinError::is_panic))
 }
 
 impl<'a> Planner<'a> {
