@@ -14,9 +14,10 @@ use ballista_executor::{
 };
 use tokio::time::sleep;
 
-use crate::{MESSAGE_BYTES, codec::Codec, plans};
+use crate::{MESSAGE_BYTES, codec::Codec, plans, scratch::Scratch};
 
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
+const UPKEEP: Duration = Duration::from_secs(1);
 
 pub struct Executor {
     /// As HOST:PORT.
@@ -35,8 +36,8 @@ impl Executor {
         // Ballista binds them itself, and would announce port 0 as it is.
         let [results, tasks] = self.ports.map(|port| TcpListener::bind((self.bind, port)));
         let [results, tasks] = [results?, tasks?].map(|listener| listener.local_addr());
-        let (results, tasks, shuffles, health) =
-            (results?, tasks?, tempfile::tempdir()?, ExecutorHealth::new());
+        let (results, tasks, mut scratch, health) =
+            (results?, tasks?, Scratch::new()?, ExecutorHealth::new());
         let own = if self.bind.is_ipv6() { format!("[{}]", self.bind) } else { self.bind.to_string() };
         let config = ExecutorProcessConfig {
             // With none, the scheduler takes the address that the executor calls from.
@@ -48,7 +49,7 @@ impl Executor {
             scheduler_port: port.parse().map_err(io::Error::other)?,
             scheduler_connect_timeout_seconds: u16::MAX,
             vcores: self.cores,
-            work_dir: Some(shuffles.path().to_string_lossy().into_owned()),
+            work_dir: Some(scratch.path().to_string_lossy().into_owned()),
             grpc_max_decoding_message_size: MESSAGE_BYTES,
             grpc_max_encoding_message_size: MESSAGE_BYTES,
             executor_heartbeat_interval_seconds: 1,
@@ -58,12 +59,19 @@ impl Executor {
             health: health.clone(),
             ..ExecutorProcessConfig::default()
         };
-        tokio::spawn(async move {
+        let attend = async {
             while !health.is_ready() {
                 sleep(LOOK_AGAIN).await;
             }
             tracing::info!(%results, %tasks, cores = self.cores, "executor ready");
-        });
-        start_executor_process(Arc::new(config)).await.map_err(io::Error::other)
+            loop {
+                sleep(UPKEEP).await;
+                scratch.keep_up()?;
+            }
+        };
+        tokio::select! {
+            ended = start_executor_process(Arc::new(config)) => ended.map_err(io::Error::other),
+            failed = attend => failed,
+        }
     }
 }

@@ -5,7 +5,16 @@ use engine::Error;
 
 /// An error of the engine in a form that [`read`] gets back.
 pub fn carry(error: Error) -> DataFusionError {
-    DataFusionError::Execution(format!("on an executor: {error}\n{}", error.help().unwrap_or_default()))
+    let help = match error {
+        Error::Damaged { .. } => {
+            "see that it reaches the same server or folder as the project; `deltachain verify` checks the files"
+        }
+        _ => error.help().unwrap_or_default(),
+    };
+    DataFusionError::Execution(format!(
+        "on the executor {}: {error}\n{help}",
+        gethostname::gethostname().display()
+    ))
 }
 
 pub fn read(text: &str) -> Error {
@@ -22,6 +31,9 @@ pub fn read(text: &str) -> Error {
             Some((reason, help)) if !help.is_empty() => Error::refused(reason, help),
             _ => Error::Computation(cause.trim_end().to_owned()),
         },
-        None => Error::Computation(format!("the cluster has given up: {}", text.trim())),
+        None => Error::refused(
+            format!("the cluster has given up: {}", text.trim()),
+            "the logs of its executors say why",
+        ),
     }
 }

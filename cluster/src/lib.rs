@@ -8,6 +8,7 @@ mod faults;
 mod job;
 mod plans;
 mod scheduler;
+mod scratch;
 mod work;
 
 pub use client::Ballista;

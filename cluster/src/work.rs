@@ -110,7 +110,8 @@ async fn perform(number: usize, unit: Vec<u8>) -> Result<RecordBatch> {
         .spawn(move || answer.send(engine::executor::perform(&unit, &flag)).is_ok())?;
     let answer = answered
         .await
-        .map_err(|_| exec_datafusion_err!("a unit of work has crashed; see the executor's log"))??;
+        .map_err(|_| exec_datafusion_err!("a unit of work has crashed; see the executor's log"))?
+        .map_err(carry)?;
     tracing::info!(unit = number, took = ?began.elapsed(), "unit done");
     numbered_row(number, &answer)
 }

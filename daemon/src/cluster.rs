@@ -2,7 +2,10 @@
 
 use std::{net::IpAddr, num::NonZeroUsize};
 
-use crate::{address::Address, failure::Result};
+use crate::{
+    address::{Address, host},
+    failure::Result,
+};
 
 /// What runs a project's large work, if this program was built to use one.
 #[cfg(feature = "cluster")]
@@ -22,7 +25,7 @@ pub enum Part {
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:0")]
         bind: Address,
         /// The name under which executors reach this machine, if it is not the one in --bind
-        #[arg(long, value_name = "HOST")]
+        #[arg(long, value_name = "HOST", value_parser = host)]
         advertise: Option<String>,
     },
     /// Do the work that a scheduler hands out
@@ -55,6 +58,8 @@ impl Part {
 #[cfg(feature = "cluster")]
 impl Part {
     pub async fn execute(self) -> Result<()> {
+        use std::os::unix::process::CommandExt;
+
         use futures::FutureExt;
 
         use crate::{failure::Failure, output, session::Interrupts};
@@ -92,8 +97,15 @@ impl Part {
                 };
                 match ended {
                     Ok(()) if stop.now_or_never().is_some() => Ok(()),
-                    Ok(()) => Err(Failure::failed("the scheduler has taken this executor for lost")
-                        .help("start it again")),
+                    Ok(()) => {
+                        // Ballista's executor can be started only once in a process.
+                        tracing::warn!("the scheduler has taken this executor for lost, so it starts again");
+                        let mut words = std::env::args_os();
+                        let name = words.next().unwrap_or_default();
+                        let cause =
+                            std::process::Command::new("/proc/self/exe").arg0(&name).args(words).exec();
+                        Err(Failure::io("start", name)(cause))
+                    }
                     Err(cause) => {
                         Err(Failure::failed(format!("cannot work for {scheduler} on {bind}: {cause}"))
                             .help("--bind must be an address of this machine that the scheduler can reach"))

@@ -13,7 +13,7 @@ use crate::{
     ledger::{Ledger, Origin, Request},
     report::Report,
     snapshot::Snapshot,
-    spread::Spread,
+    spread::{Hands, Spread},
     storage::{Folder, Segment, Writer},
     table::Kind,
 };
@@ -23,7 +23,7 @@ pub struct Draft<'a> {
     catalog: &'a Catalog,
     folder: &'a Folder,
     pub writer: Writer<'a>,
-    spread: Option<Spread<'a>>,
+    pub spread: Option<Spread<'a>>,
     fresh: Mutex<HashSet<SetId>>,
     fetched_from: Mutex<Vec<ObjectId>>,
 }
@@ -50,9 +50,8 @@ impl<'a> Draft<'a> {
         Self { snapshot, catalog, folder, writer, spread: context.spread(), fresh, fetched_from }
     }
 
-    /// The cluster, if there is one and work on so many rows is worth sending there.
-    pub fn spread(&self, rows: u64) -> Option<&Spread<'a>> {
-        self.spread.as_ref().filter(|spread| spread.is_worth(rows))
+    pub fn hands(&self) -> Hands<'_> {
+        (&self.writer, self.spread.as_ref())
     }
 
     pub fn next_id(&self) -> RequestId {

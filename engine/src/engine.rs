@@ -103,8 +103,8 @@ impl Engine {
         if let Some(_project) = is_due()?.then(|| self.alone())
             && is_due()?
         {
-            fill(home, &resolve(home, wanted), &[], false)?;
-            Whereabouts { at: wanted.cloned(), ..Whereabouts::default() }.write(home)?;
+            let claim = Some(fill(home, &resolve(home, wanted), &[], false)?);
+            Whereabouts { at: wanted.cloned(), claim, ..Whereabouts::default() }.write(home)?;
         }
         Ok(())
     }
@@ -117,14 +117,15 @@ impl Engine {
             return Err(Error::refused(
                 format!(
                     "the project's data is in {}, and its `storage` setting says {}",
-                    record.shelf(home, wanted),
+                    resolve(home, record.at.as_ref()),
                     resolve(home, wanted)
                 ),
                 "run `deltachain move-data`, or take the edit back",
             ));
         }
-        self.folder.own_shelf(&record, wanted)?;
-        if record.are_as(wanted) && record.at.as_ref() != wanted {
+        let at = if record.are_as(wanted) { wanted } else { record.at.as_ref() };
+        self.folder.check_own(&record, &resolve(home, at))?;
+        if record.at.as_ref() != at {
             // The server has a new address.
             Whereabouts { at: wanted.cloned(), ..record }.write(home)?;
         }

@@ -19,17 +19,15 @@ use crate::{
 };
 
 /// Does a unit of work, and blocks. Each call writes files under new names, so a unit may be done twice.
-/// If the work fails, the answer says so.
+/// It fails if the files are out of reach, so that the other units are given up. Any other failure is its answer.
 pub fn perform(unit: &[u8], cancel: &AtomicBool) -> Result<Vec<u8>> {
     let answer = unpack(unit).and_then(|(docket, IgnoredAny): (Docket, _)| match docket.trade {
         Trade::Transfer => attempt::<Consignment>(unit, cancel),
         Trade::Reconcile => attempt::<KeyPartition>(unit, cancel),
     });
-    answer.or_else(|error| {
-        let is_local = matches!(error, Error::Io { .. } | Error::Damaged { .. });
-        let mut failure = Failure::from(error);
-        failure.reason.insert_str(0, if is_local { "on an executor: " } else { "" });
-        pack(&Answer::<()>::Err(failure))
+    answer.or_else(|error| match error {
+        Error::Io { .. } | Error::Damaged { .. } => Err(error),
+        _ => pack(&Answer::<()>::Err(Failure::from(error))),
     })
 }
 

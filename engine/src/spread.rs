@@ -96,6 +96,9 @@ pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     ))
 }
 
+/// Who does some work: it is written through the writer, and goes to the cluster if it is large.
+pub type Hands<'a> = (&'a Writer<'a>, Option<&'a Spread<'a>>);
+
 /// The cluster of one operation.
 pub struct Spread<'a> {
     pub cluster: &'a dyn Cluster,
@@ -139,6 +142,10 @@ impl<'a> Spread<'a> {
         (writer.progress)(Progress::Done { units: 1, rows });
         self.performed.fetch_add(units.len() as u64, Ordering::Relaxed);
         results.into_iter().collect()
+    }
+
+    pub fn has_worked(&self) -> bool {
+        self.performed.load(Ordering::Relaxed) > 0
     }
 
     /// A line for the step's log, if the cluster has had any work.

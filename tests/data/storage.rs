@@ -139,7 +139,8 @@ fn a_copy_of_the_project_cannot_harm_the_original(place: &Place) {
     original.does("verify");
 
     let heir = original.copied();
-    heir.does("move-data --take-over");
+    heir.refuses("move-data --take-over elsewhere");
+    heir.does(&format!("move-data --take-over {}", place.url()));
     assert_eq!(heir.night("c,3").rows("s"), "a,1 b,2 c,3");
     assert_has(&original.send("d,4").refuses("run nightly"), &["another copy"]);
 }
@@ -151,11 +152,17 @@ fn a_backup_has_files_of_its_own(place: &Place, other: &Place) {
     let files = place.data_files();
     assert_eq!((near.data_files().len(), other.data_files().len()), (files.len(), files.len()));
 
+    // One that was brought elsewhere is told to take over its own files, not the original's.
+    let (far, command) = (far.copied(), format!("move-data --take-over {}", other.url()));
+    assert_has(&far.refuses("run cleanup"), &[&format!("`deltachain {command}`")]);
+    far.does(&command);
+
     for backup in [near, far] {
         backup.deliver("2.csv", "k,v\nb,2\n").run("nightly").run("cleanup").does("verify");
         assert_eq!(backup.rows("s"), "a,1 b,2");
     }
     assert_eq!(place.data_files(), files);
+    project.night("c,3");
 }
 
 #[test]
@@ -179,12 +186,35 @@ fn a_move_to_the_same_folder_under_another_name_removes_nothing() {
 }
 
 #[test]
+fn a_place_that_a_move_could_not_fill_is_not_taken_for_the_data() {
+    let project = project();
+    std::os::unix::fs::symlink("one", project.path("link")).unwrap();
+    ["one", "two"].iter().for_each(|name| fs::create_dir(project.path(name)).unwrap());
+    project.store_in("link").night("a,1").send("b,2");
+    fs::remove_file(project.path("link")).unwrap();
+    std::os::unix::fs::symlink("two", project.path("link")).unwrap();
+    for _ in 0..2 {
+        assert_has(&project.refuses("move-data"), &["it is missing"]);
+        assert_has(&project.refuses("run nightly"), &["the project's data is not in"]);
+    }
+}
+
+#[test]
+fn the_state_folder_of_another_project_is_no_place_for_data() {
+    let original = project();
+    let copy = original.night("a,1").copied();
+    copy.store_in(original.path(".deltachain/data").to_str().unwrap());
+    assert_has(&copy.refuses("move-data"), &["of another project"]);
+}
+
+#[test]
 fn a_faulty_setting_is_named_with_its_line_and_no_key() {
     for (setting, part) in [
         ("url: gs://bucket/x", "an S3 bucket or in a folder"),
         ("url: 's3://me:hunter22@bucket/x'", "the name of a bucket"),
         ("url: s3://bucket/a/../b", "no path in a bucket"),
         ("url: 's3://bucket/${date}'", "the same for every run"),
+        ("url: ~/data", "only a shell"),
         ("url: ''", "is empty"),
         ("endpoint: 'minio:9000'", "must be a URL"),
         ("endpoint: 'http://me:hunter22@127.0.0.1:1'", "holds a key"),

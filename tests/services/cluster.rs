@@ -14,13 +14,6 @@ pub struct Cluster {
     address: String,
 }
 
-/// A killed executor leaves its scratch files, which then go with this folder.
-fn machine() -> Project {
-    let machine = Project::empty();
-    let scratch = machine.path("");
-    machine.with_env("TMPDIR", scratch.to_str().unwrap())
-}
-
 impl Cluster {
     pub fn new(executors: usize) -> Self {
         let mut cluster = Self { executors: Vec::new(), scheduler: None, address: "127.0.0.1:0".to_owned() };
@@ -80,7 +73,7 @@ fn balances(settings: &str, keys: u32) -> Project {
 #[ignore = "needs an S3 server"]
 fn an_executor_is_killed_in_the_middle_of_an_activation() {
     let (mut cluster, relay) = (Cluster::new(1), Relay::new());
-    let doomed = relay.before(machine());
+    let doomed = relay.before(Project::empty());
     cluster.add_executor(&doomed);
     let project =
         balances(&format!("storage: {{url: {}}}\n{}", Folder::new().url, cluster.setting()), 400_000);
@@ -142,6 +135,27 @@ fn small_work_stays_here_and_large_work_needs_an_executor() {
     assert_has(&project.ok(&["repair", "last"]), &["1 unit of work ran on the cluster"]);
     assert_eq!(project.query(TOTALS), ["50000,149999,2,3"]);
     assert_eq!(cluster.executors.pop().unwrap().stop(Signal::TERM), Some(0));
+}
+
+#[test]
+#[ignore = "needs the servers"]
+fn an_executor_that_was_taken_for_lost_comes_back() {
+    let cluster = Cluster::new(1);
+    let (executor, project) = (&cluster.executors[0], balances(&cluster.setting(), 10));
+    executor.signal(Signal::STOP);
+    cluster.scheduler.as_ref().unwrap().logs("heartbeat timed out");
+    executor.signal(Signal::CONT);
+    executor.logs("executor ready");
+    assert_eq!(project.run("activate").query(TOTALS), ["10,10,1,1"]);
+}
+
+#[test]
+#[ignore = "needs an S3 server"]
+fn an_executor_with_the_wrong_keys_is_named() {
+    let mut cluster = Cluster::new(0);
+    cluster.add_executor(&Project::empty().with_env("AWS_SECRET_ACCESS_KEY", "hunter22"));
+    let project = balances(&format!("storage: {{url: {}}}\n{}", Folder::new().url, cluster.setting()), 10);
+    assert_has(&project.fails(1, &["run", "activate"]), &["on the executor ", "refuses the keys"]);
 }
 
 #[test]

@@ -12,11 +12,11 @@ use crate::{failure::Result, host::Host, operation::Operation, session::Session}
 #[derive(Clone, clap::Args, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
-    /// Take the place although another project, or another copy of this one, owns it. Files there that this
-    /// project does not know will be removed
-    #[arg(long)]
+    /// Take this place although another project, or another copy of this one, owns it. Data files there that
+    /// this project does not know will be removed
+    #[arg(long, value_name = "URL")]
     #[serde(default)]
-    take_over: bool,
+    take_over: Option<String>,
     #[command(flatten)]
     #[serde(default, rename = "dry_run")]
     flags: Flags,
@@ -27,9 +27,9 @@ impl Operation for Args {
     type Reply = Done;
 
     async fn perform(self, host: &Host) -> Result<Done> {
-        let command = if self.take_over { "move-data --take-over" } else { "move-data" };
-        by_hand::perform(host, command.to_owned(), self.flags.dry_run, |engine, context| {
-            engine.move_data(context, self.take_over)
+        let option = self.take_over.as_ref().map_or_else(String::new, |url| format!(" --take-over {url}"));
+        by_hand::perform(host, format!("move-data{option}"), self.flags.dry_run, |engine, context| {
+            engine.move_data(context, self.take_over.as_deref())
         })
     }
 }

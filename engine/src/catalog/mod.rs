@@ -20,9 +20,9 @@ use crate::{
     error::{Error, Result},
     fail_point::FailPoints,
     ids::{RequestId, SetId},
+    storage::CATALOG,
 };
 
-const FILE: &str = "catalog.sqlite";
 /// Each brings the format one version further.
 const MIGRATIONS: &[&str] = &[include_str!("0001_initial.sql")];
 /// The `died` of a record that is in the newest version.
@@ -42,7 +42,7 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn open(home: &Path, fail_points: FailPoints) -> Result<Self> {
-        let path = home.join(FILE);
+        let path = home.join(CATALOG);
         let mut connection = Connection::open(&path)?;
         connection.busy_timeout(BUSY)?;
         let version = format_version(&connection, &path)?;
@@ -62,7 +62,7 @@ impl Catalog {
 
     pub fn read_only(home: &Path) -> Self {
         Self {
-            path: home.join(FILE),
+            path: home.join(CATALOG),
             writer: None,
             last_request: 0.into(),
             last_set: 0.into(),
@@ -87,7 +87,7 @@ impl Catalog {
     /// Writes the catalog, as it is now, into another state folder.
     pub fn copy_into(&self, home: &Path) -> Result<()> {
         if self.path.exists() {
-            let (connection, copy) = (self.connect()?, home.join(FILE));
+            let (connection, copy) = (self.connect()?, home.join(CATALOG));
             connection.execute("VACUUM INTO CAST(? AS TEXT)", (copy.as_os_str().as_encoded_bytes(),))?;
             crate::storage::sync_path(&copy).map_err(Error::io("sync", copy))?;
         }

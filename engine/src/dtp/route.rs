@@ -148,7 +148,8 @@ impl<'a> Route<'a> {
         let (lookups, writer) = (&self.looked_up(job, feeds)?, &draft.writer);
         let transfer =
             Transfer { dtp: self.dtp, program, selection, opening: *opening, feeds, lookups, limit, writer };
-        let mut moved = match draft.spread(transfer.rows_to_read()) {
+        let mut moved = match draft.spread.as_ref().filter(|spread| spread.is_worth(transfer.rows_to_read()))
+        {
             Some(spread) => {
                 transfer.run_on(spread, self.restored.as_deref().unwrap_or(draft.context.variables))?
             }

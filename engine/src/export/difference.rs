@@ -30,7 +30,7 @@ pub fn difference(
     }
     // A row may have gone and come only because it was compacted, or computed again.
     let steps = [Step::Rows { segments: Arc::new(come), rules: &Rules::RESTORING, new: true }];
-    Ok(reconcile(table, &gone, &steps, &Scope::All, draft)?.images)
+    Ok(reconcile(table, &gone, &steps, &Scope::All, draft.hands())?.images)
 }
 
 /// The rows that only `old` has, and those that only `new` has. A row that is there twice counts twice.

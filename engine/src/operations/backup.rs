@@ -27,12 +27,12 @@ impl Engine {
         self.catalog.copy_into(home)?;
 
         let files = Catalog::read_only(home).read()?.files(&Arc::new(self.folder.shelf(wanted)?))?;
-        match &at {
-            Some(shelf) => fill(home, shelf, &files, false)?,
-            None => copy(&files, &resolve(home, None))?,
-        }
+        let claim = match &at {
+            Some(shelf) => fill(home, shelf, &files, false).map(Some)?,
+            None => copy(&files, &resolve(home, None)).map(|()| None)?,
+        };
         if at.is_some() || wanted.is_some() {
-            Whereabouts { at, despite: vec![wanted.cloned()], left: Vec::new() }.write(home)?;
+            Whereabouts { at, claim, despite: vec![wanted.cloned()], left: Vec::new() }.write(home)?;
         }
         sync_path(home).map_err(Error::io("sync", home))?;
         Ok((files.len() as u64, files.iter().map(|file| file.bytes()).sum()))

@@ -5,42 +5,52 @@ use std::sync::Arc;
 use crate::{
     context::{Actor, Context},
     engine::Engine,
-    error::Result,
+    error::{Error, Result},
     report::{Report, counted},
-    storage::{Claim, DataFile, Whereabouts, check_vacant, fill, resolve, vacate},
+    storage::{Shelf, Whereabouts, check_vacant, fill, resolve, vacate},
 };
 
 impl Engine {
     /// Loads wait meanwhile, and queries go on. The project is on its old files until all are copied, and
-    /// a move that was cut short goes on where it was. With `takes_over`, another project's claim is void.
-    pub fn move_data(&self, context: Context<'_>, takes_over: bool) -> Result<Report> {
+    /// a move that was cut short goes on where it was. On the place `taken_over`, another's claim is void.
+    pub fn move_data(&self, context: Context<'_>, taken_over: Option<&str>) -> Result<Report> {
         let _project = self.alone();
-        let (home, wanted) = (&self.folder.home, context.model.storage.as_ref());
-        let (mut record, to) = (Whereabouts::read(home)?, resolve(home, wanted));
+        let (home, mut wanted) = (&self.folder.home, context.model.storage.clone());
+        let mut record = Whereabouts::read(home)?;
         let from = Arc::new(resolve(home, record.at.as_ref()));
-        let files = self.catalog.read()?.files(&from)?;
+        if let Some(url) = taken_over {
+            let named = resolve(home, Some(&Shelf::parse(url, &context.model.s3)?));
+            let set = resolve(home, wanted.as_ref());
+            if named.is_named_as(&from) && !named.is_named_as(&set) {
+                wanted.clone_from(&record.at);
+            } else if !named.is_named_as(&set) {
+                let reason = format!("the project's data is in {from}, and its `storage` setting says {set}");
+                return Err(Error::refused(reason, "--take-over must name one of them"));
+            }
+        }
+        let (to, files) = (resolve(home, wanted.as_ref()), self.catalog.read()?.files(&from)?);
+        let mebibytes = files.iter().map(|file| file.bytes()).sum::<u64>() as f64 / f64::from(1 << 20);
+        let is_there = record.are_as(wanted.as_ref()) && self.folder.check_own(&record, &to).is_ok();
 
         let mut report = Report::default();
-        let is_there = record.are_as(wanted)
-            && (wanted.is_none() || Claim::on(&to)?.is_some_and(|claim| claim.is_of(home)));
-        let all = format!("{} ({:.1} MiB)", counted(files.len() as u64, "file"), mebibytes(&files));
+        report.note(match is_there {
+            true => format!("the data is in {to}"),
+            false if *from == to => format!("this project now owns {to}"),
+            false => format!(
+                "moved {} ({mebibytes:.1} MiB) from {from} to {to}",
+                counted(files.len() as u64, "file")
+            ),
+        });
         if context.actor == &Actor::Rehearsal {
-            check_vacant(home, &to, &files, takes_over || is_there)?;
-            report.notes.extend((!is_there).then(|| format!("moved {all} from {from} to {to}")));
-            return Ok(report);
+            return check_vacant(home, &to, &files, taken_over.is_some()).map(|_| report);
         }
-        if is_there {
-            report.note(format!("the data is in {to}"));
-        } else {
-            fill(home, &to, &files, takes_over)?;
-            let old = std::mem::replace(&mut record.at, wanted.cloned());
-            record.left.push(old);
-            record.despite.clear();
+        if !is_there {
+            record.claim = Some(fill(home, &to, &files, taken_over.is_some())?);
+            record.left.push(std::mem::replace(&mut record.at, wanted));
+            if record.are_as(context.model.storage.as_ref()) {
+                record.despite.clear();
+            }
             record.write(home)?;
-            report.note(match *from == to {
-                true => format!("this project now owns {to}"),
-                false => format!("moved {all} from {from} to {to}"),
-            });
             self.audit(context.actor, report.notes.join("\n"))?;
         }
         if !record.left.is_empty() && self.folder.is_pinned()? {
@@ -56,8 +66,4 @@ impl Engine {
         }
         Ok(report)
     }
-}
-
-fn mebibytes(files: &[Arc<DataFile>]) -> f64 {
-    files.iter().map(|file| file.bytes()).sum::<u64>() as f64 / f64::from(1 << 20)
 }

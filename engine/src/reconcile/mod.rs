@@ -25,7 +25,6 @@ use scatter::Scattered;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    draft::Draft,
     error::Result,
     fold::{Form, Rules},
     mode::RecordMode,
@@ -33,6 +32,7 @@ use crate::{
     progress::Progress,
     report::Changes,
     selection::Selection,
+    spread::Hands,
     storage::{Grain, Heat, Segment, Segments, Writer, count},
     table::Table,
 };
@@ -190,7 +190,7 @@ pub fn reconcile(
     active: &[Segment],
     steps: &[Step<'_>],
     scope: &Scope,
-    draft: &Draft<'_>,
+    (writer, spread): Hands<'_>,
 ) -> Result<Reconciled> {
     let form = Form::of(table);
     let all = matches!(scope, Scope::All | Scope::Rewrite(_));
@@ -213,8 +213,8 @@ pub fn reconcile(
         Step::Delete(selection) => Action::Delete(selection.clone()),
     };
     let actions = steps.iter().map(action).collect_vec();
-    let mut job = Job::new(form, &actions, scope, inputs, &draft.writer);
-    let outcomes = match draft.spread(job.leading_rows()) {
+    let mut job = Job::new(form, &actions, scope, inputs, writer);
+    let outcomes = match spread.filter(|spread| spread.is_worth(job.leading_rows())) {
         Some(spread) => job.outcomes_of(spread)?,
         None => job.outcomes()?,
     };

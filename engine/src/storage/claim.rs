@@ -1,7 +1,7 @@
 //! A shelf outside the state folder belongs to one project. Two that shared it would each take the other's
 //! files for orphans, and remove them.
 
-use std::{os::unix::fs::MetadataExt, path::Path, time::SystemTime};
+use std::{io, os::unix::fs::MetadataExt, path::Path, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,13 +9,13 @@ use super::shelf::{Shelf, found};
 use crate::error::{Error, Result};
 
 /// It names the state folder in a way that renaming keeps and copying does not.
-#[derive(Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claim {
     inode: u64,
     created: Option<SystemTime>,
     /// For messages.
     folder: String,
-    /// Tells one shelf under two names from two shelves.
+    /// Tells a shelf from others of the same name, such as one that a move has only half filled.
     made: SystemTime,
 }
 
@@ -32,7 +32,15 @@ impl Claim {
         let read = || {
             found(shelf.read_whole(Self::FILE))?.map(|json| Ok(serde_json::from_slice(&json)?)).transpose()
         };
-        read().map_err(Error::io("read", shelf.path(Self::FILE)))
+        read().map_err(|cause: io::Error| {
+            match cause.get_ref().is_some_and(|cause| cause.is::<serde_json::Error>()) {
+                true => Error::refused(
+                    format!("{} is damaged: {cause}", shelf.path(Self::FILE).display()),
+                    format!("if the place is this project's, run `deltachain move-data --take-over {shelf}`"),
+                ),
+                false => Error::io("read", shelf.path(Self::FILE))(cause),
+            }
+        })
     }
 
     pub fn put_on(&self, shelf: &Shelf, replaces: bool) -> Result<()> {
@@ -40,16 +48,10 @@ impl Claim {
         written.and_then(|()| shelf.sync()).map_err(Error::io("write", shelf.path(Self::FILE)))
     }
 
-    fn has_owner_of(&self, other: &Self) -> bool {
-        self.inode == other.inode && self.created.zip(other.created).is_none_or(|(own, other)| own == other)
-    }
-
     pub fn is_of(&self, home: &Path) -> bool {
-        Self::new(home).is_ok_and(|own| self.has_owner_of(&own))
-    }
-
-    pub fn is(&self, other: &Self) -> bool {
-        self.has_owner_of(other) && self.made == other.made
+        Self::new(home).is_ok_and(|own| {
+            self.inode == own.inode && self.created.zip(own.created).is_none_or(|(one, other)| one == other)
+        })
     }
 
     /// For another project that wants the shelf.
@@ -59,8 +61,10 @@ impl Claim {
                 "{shelf} belongs to another project, or to another copy of this one (in {})",
                 self.folder
             ),
-            "give this project a `url` of its own and run `deltachain move-data`; if the other is gone for \
-             good, run `deltachain move-data --take-over`",
+            format!(
+                "give this project a `url` of its own and run `deltachain move-data`; if the other is gone for \
+             good, run `deltachain move-data --take-over {shelf}`"
+            ),
         )
     }
 }

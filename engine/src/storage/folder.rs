@@ -14,8 +14,8 @@ use itertools::Itertools;
 use super::{
     claim::Claim,
     grain::Grain,
-    shelf::{Shelf, found, sync_path},
-    whereabouts::{Whereabouts, data_in},
+    shelf::{DRAFT, Shelf, found, sync_path},
+    whereabouts::{Whereabouts, data_in, resolve},
 };
 use crate::{
     error::{Error, Result},
@@ -82,22 +82,28 @@ impl Folder {
 
     /// Where the files are, whether or not that is where they are `wanted`.
     pub fn shelf(&self, wanted: Option<&Shelf>) -> Result<Shelf> {
-        Ok(Whereabouts::read(&self.home)?.shelf(&self.home, wanted))
+        let record = Whereabouts::read(&self.home)?;
+        // An edited `endpoint` may be a new address of the same server.
+        let is_readdressed = |wanted: &&Shelf| {
+            record.are_as(Some(wanted))
+                && record.at.as_ref() != Some(wanted)
+                && Claim::on(wanted).is_ok_and(|claim| claim == record.claim)
+        };
+        Ok(resolve(&self.home, wanted.filter(is_readdressed).or(record.at.as_ref())))
     }
 
-    /// The shelf, if this project may change it.
-    pub fn own_shelf(&self, record: &Whereabouts, wanted: Option<&Shelf>) -> Result<Shelf> {
-        let shelf = record.shelf(&self.home, wanted);
+    /// Refuses unless `shelf` is the one on record, and this project's to change.
+    pub fn check_own(&self, record: &Whereabouts, shelf: &Shelf) -> Result<()> {
         if record.at.is_none() {
-            return Ok(shelf);
+            return Ok(());
         }
-        match Claim::on(&shelf)? {
-            Some(claim) if claim.is_of(&self.home) => Ok(shelf),
-            Some(claim) => Err(claim.refusal(&shelf)),
-            None => Err(Error::refused(
-                format!("the project's data is not in {shelf}"),
+        match Claim::on(shelf)? {
+            Some(claim) if !claim.is_of(&self.home) => Err(claim.refusal(shelf)),
+            claim if claim == record.claim => Ok(()),
+            _ => Err(Error::refused(
+                format!("the project's data is not in {shelf}, or not all of it"),
                 "see that the folder is mounted, or that `endpoint` names the right server; to bring the \
-                 data to another server, run `deltachain move-data`",
+                 data there, run `deltachain move-data`",
             )),
         }
     }
@@ -140,7 +146,8 @@ impl Folder {
     pub fn sweep(&self, known: &HashSet<String>) -> Result<Option<u64>> {
         self.expect_orphans();
         let record = Whereabouts::read(&self.home)?;
-        let shelf = self.own_shelf(&record, record.at.as_ref())?;
+        let shelf = resolve(&self.home, record.at.as_ref());
+        self.check_own(&record, &shelf)?;
         let strays = strays(&shelf, known)?;
         if !strays.is_empty() && self.is_pinned()? {
             return Ok(None);
@@ -173,6 +180,6 @@ pub fn strays(shelf: &Shelf, known: &HashSet<String>) -> Result<Vec<String>> {
         })
     };
     let mut names = shelf.list().map_err(Error::io("list", shelf.to_string()))?;
-    names.retain(|name| is_data_file(name) && !known.contains(name));
+    names.retain(|name| name.starts_with(DRAFT) || is_data_file(name) && !known.contains(name));
     Ok(names)
 }

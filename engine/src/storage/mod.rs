@@ -18,7 +18,6 @@ mod sync;
 mod whereabouts;
 mod writer;
 
-pub use claim::Claim;
 pub use encode::Encoder;
 pub use file::DataFile;
 pub use folder::{Folder, Pin, strays};
@@ -30,5 +29,5 @@ pub use read::{BATCH_ROWS, shed};
 pub use segment::{Layout, Reach, Segment, Segments, Slot, count};
 pub use shelf::{Shelf, sync_path};
 pub use sought::Sought;
-pub use whereabouts::{Whereabouts, resolve};
+pub use whereabouts::{CATALOG, Whereabouts, resolve};
 pub use writer::Writer;

@@ -2,7 +2,13 @@
 
 use std::{collections::HashSet, path::Path, sync::Arc};
 
-use super::{claim::Claim, file::DataFile, folder::strays, shelf::Shelf, whereabouts::resolve};
+use super::{
+    claim::Claim,
+    file::DataFile,
+    folder::strays,
+    shelf::Shelf,
+    whereabouts::{CATALOG, resolve},
+};
 use crate::{
     error::{Error, Result},
     parallel,
@@ -10,23 +16,40 @@ use crate::{
 
 /// Tells whether the shelf has a claim on it already.
 pub fn check_vacant(home: &Path, shelf: &Shelf, files: &[Arc<DataFile>], takes_over: bool) -> Result<bool> {
-    let known = files.iter().map(|file| file.name.clone()).collect();
-    let is_ours = takes_over || *shelf == resolve(home, None);
-    match Claim::on(shelf)? {
-        Some(claim) if is_ours || claim.is_of(home) => Ok(true),
-        Some(claim) => Err(claim.refusal(shelf)),
-        None if is_ours || strays(shelf, &known)?.is_empty() => Ok(false),
-        None => Err(Error::refused(
+    let foreign = || {
+        Error::refused(
             format!("{shelf} holds the data files of another project"),
             "give this project a `url` of its own",
-        )),
+        )
+    };
+    if let Shelf::Folder(folder) = shelf
+        && let Some(state) = folder.canonicalize().ok().as_deref().and_then(Path::parent)
+        && state.join(CATALOG).exists()
+        && home.canonicalize().is_ok_and(|home| home != state)
+    {
+        return Err(foreign());
+    }
+    let (known, is_ours) =
+        (files.iter().map(|file| file.name.clone()).collect(), takes_over || *shelf == resolve(home, None));
+    match Claim::on(shelf) {
+        Ok(Some(_)) | Err(Error::Refused { .. }) if is_ours => Ok(true),
+        Ok(Some(claim)) if claim.is_of(home) => Ok(true),
+        Ok(Some(claim)) => Err(claim.refusal(shelf)),
+        Ok(None) if is_ours || strays(shelf, &known)?.is_empty() => Ok(false),
+        Ok(None) => Err(foreign()),
+        Err(other) => Err(other),
     }
 }
 
-/// Claims a shelf for the project in `home`, and puts on it those of `files` that it lacks.
-pub fn fill(home: &Path, shelf: &Shelf, files: &[Arc<DataFile>], takes_over: bool) -> Result<()> {
-    Claim::new(home)?.put_on(shelf, check_vacant(home, shelf, files, takes_over)?)?;
-    copy(files, shelf)
+/// Puts on a shelf those of `files` that it lacks, and then a new claim of the project in `home`.
+pub fn fill(home: &Path, shelf: &Shelf, files: &[Arc<DataFile>], takes_over: bool) -> Result<Claim> {
+    if !check_vacant(home, shelf, files, takes_over)? {
+        // It keeps others out meanwhile.
+        Claim::new(home)?.put_on(shelf, false)?;
+    }
+    copy(files, shelf)?;
+    let claim = Claim::new(home)?;
+    claim.put_on(shelf, true).map(|()| claim)
 }
 
 /// Every byte is checked: of a file that is copied, and of one that is there already.
@@ -47,7 +70,7 @@ pub fn vacate(home: &Path, old: Option<&Shelf>, present: &Shelf) -> Result<()> {
     let shelf = resolve(home, old);
     let is_ours = match (Claim::on(&shelf)?, Claim::on(present)?) {
         (_, None) => false,
-        (Some(claim), Some(present)) => (old.is_none() || claim.is_of(home)) && !claim.is(&present),
+        (Some(claim), Some(present)) => (old.is_none() || claim.is_of(home)) && claim != present,
         (None, _) => old.is_none(),
     };
     if is_ours {

@@ -19,6 +19,9 @@ use crate::{
     s3::{Address, Bucket, Service},
 };
 
+/// Starts the name of a file that is being written.
+pub(super) const DRAFT: &str = ".deltachain-draft-";
+
 /// It holds no keys, so it can be stored, and sent to other machines.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,6 +50,9 @@ impl Shelf {
     pub fn parse(url: &str, service: &Service) -> Result<Self, Problem> {
         if let Some(address) = Address::parse(url) {
             return Ok(Self::Bucket(address?, service.clone()));
+        }
+        if url.starts_with('~') {
+            return Err(Problem::new("only a shell knows `~`").help("write the whole path, or ${env.HOME}"));
         }
         let folder = match url::Url::parse(url) {
             Ok(url) => url.to_file_path().ok().filter(|_| url.scheme() == "file"),
@@ -151,7 +157,8 @@ impl Shelf {
         match self {
             Self::Folder(folder) => {
                 DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-                let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+                let mut file =
+                    tempfile::Builder::new().prefix(DRAFT).make_in(folder, |path| File::create_new(path))?;
                 file.write_all(&bytes).and_then(|()| file.as_file().sync_data())?;
                 let path = folder.join(name);
                 Ok(if replaces { file.persist(path) } else { file.persist_noclobber(path) }.map(drop)?)

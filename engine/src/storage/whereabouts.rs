@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::shelf::{Shelf, found};
+use super::{
+    claim::Claim,
+    shelf::{Shelf, found},
+};
 use crate::error::{Error, Result};
 
 const FILE: &str = "storage.json";
@@ -13,6 +16,8 @@ const FILE: &str = "storage.json";
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Whereabouts {
     pub at: Option<Shelf>,
+    /// What was put on that shelf once it had all files.
+    pub claim: Option<Claim>,
     /// In a backup: the setting that it was made under, which names the original's files.
     pub despite: Vec<Option<Shelf>>,
     /// Where a move has yet to remove the old files.
@@ -41,11 +46,6 @@ impl Whereabouts {
     pub fn suit(&self, wanted: Option<&Shelf>) -> bool {
         self.are_as(wanted) || self.despite.iter().any(|setting| is_named_as(setting.as_ref(), wanted))
     }
-
-    /// The setting has the say on a bucket's server.
-    pub fn shelf(&self, home: &Path, wanted: Option<&Shelf>) -> Shelf {
-        resolve(home, if self.are_as(wanted) { wanted } else { self.at.as_ref() })
-    }
 }
 
 fn is_named_as(one: Option<&Shelf>, other: Option<&Shelf>) -> bool {
@@ -60,6 +60,8 @@ pub fn resolve(home: &Path, shelf: Option<&Shelf>) -> Shelf {
         Some(bucket) => bucket.clone(),
     }
 }
+
+pub const CATALOG: &str = "catalog.sqlite";
 
 pub fn data_in(home: &Path) -> PathBuf {
     home.join("data")

@@ -54,8 +54,8 @@ pub fn arrange(draft: &Draft<'_>, store: &mut Object) -> Result<u64> {
     let moved = count(&moving);
     if moved > 0 {
         let (thawing, freezing) = moving.into_iter().partition(|segment| segment.file.cold);
-        active.extend(rewrite(&store.table, freezing, Heat::Cold, draft)?);
-        active.extend(rewrite(&store.table, thawing, Heat::Hot, draft)?);
+        active.extend(rewrite(&store.table, freezing, Heat::Cold, draft.hands())?);
+        active.extend(rewrite(&store.table, thawing, Heat::Hot, draft.hands())?);
         store.head.active = draft.set(active);
     }
     Ok(moved)

@@ -59,7 +59,8 @@ pub fn fold_into_base(
             true => (Scope::All, &parts[..]),
             false => (Scope::Append, &parts[old_base.len()..]),
         };
-        let reconciled = reconcile(&store.table, &base, &steps(draft, folded, |_| true)?, &scope, draft)?;
+        let reconciled =
+            reconcile(&store.table, &base, &steps(draft, folded, |_| true)?, &scope, draft.hands())?;
         draft.set(compact(&store.table, reconciled.active, Urgency::Amortised, draft)?)
     };
 

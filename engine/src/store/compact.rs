@@ -9,6 +9,7 @@ use crate::{
     error::Result,
     fold::Rules,
     reconcile::{Scope, Step, reconcile},
+    spread::Hands,
     storage::{Heat, Segment, count},
     table::Table,
 };
@@ -70,7 +71,9 @@ pub fn compact(
         sparse_rows += if is_sparse(segment) { segment.len() } else { 0 };
         waits
     }));
-    kept.extend(rewrite(table, victims, Heat::Hot, draft)?);
+    // A small delta needs no cluster, and the little that it has made due does not either.
+    let spread = draft.spread.as_ref().filter(|spread| is_urgent || spread.has_worked());
+    kept.extend(rewrite(table, victims, Heat::Hot, (&draft.writer, spread))?);
     Ok(kept)
 }
 
@@ -83,9 +86,9 @@ pub(super) fn rewrite(
     table: &Table,
     mut rows: Vec<Segment>,
     heat: Heat,
-    draft: &Draft<'_>,
+    hands: Hands<'_>,
 ) -> Result<Vec<Segment>> {
     rows.retain(|segment| !segment.is_empty());
     let steps = [Step::Rows { segments: Arc::new(rows), rules: &Rules::RESTORING, new: true }];
-    Ok(reconcile(table, &[], &steps, &Scope::Rewrite(heat), draft)?.active)
+    Ok(reconcile(table, &[], &steps, &Scope::Rewrite(heat), hands)?.active)
 }

@@ -97,5 +97,5 @@ fn reconcile_difference(draft: &Draft<'_>, store: &Object) -> Result<Option<Reco
     };
 
     let steps = steps(draft, folded, |(_, part, wanted)| part.applied != *wanted)?;
-    reconcile(&store.table, &active, &steps, &scope, draft).map(Some)
+    reconcile(&store.table, &active, &steps, &scope, draft.hands()).map(Some)
 }

@@ -40,7 +40,7 @@ pub fn untangle(
         *read_in_vain = 0;
         let mut is_tangled = is_tangled.into_iter();
         active.retain(|_| is_tangled.next() == Some(false));
-        active.extend(rewrite(table, tangled, Heat::Hot, draft)?);
+        active.extend(rewrite(table, tangled, Heat::Hot, draft.hands())?);
     }
     Ok(active)
 }
