@@ -27,6 +27,7 @@ use datafusion::{
 use futures::{FutureExt, StreamExt};
 use itertools::Itertools;
 pub use system::{RequestInfo, requests_of};
+use tokio::task::JoinError;
 
 use crate::{
     context::Context,
@@ -92,7 +93,7 @@ impl Iterator for Rows {
 /// Whether it stands for a panic on another thread.
 fn is_panic(error: &DataFusionError) -> bool {
     let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |&cause| cause.source());
-    causes.any(|cause| cause.downcast_ref().is_some_and(tokio::task::JoinError::is_panic))
+    causes.any(|cause| cause.is::<JoinError>() || cause.is::<Arc<JoinError>>())
 }
 
 impl<'a> Planner<'a> {
