@@ -15,7 +15,9 @@ use datafusion::{
     physical_plan::{
         ExecutionPlan, ExecutionPlanProperties, Partitioning,
         coalesce_partitions::CoalescePartitionsExec,
+        empty::EmptyExec,
         joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode},
+        placeholder_row::PlaceholderRowExec,
         repartition::RepartitionExec,
         sorts::{sort::SortExec, sort_preserving_merge::SortPreservingMergeExec},
         union::UnionExec,
@@ -141,16 +143,22 @@ fn shed(rows: &Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
     WorkExec::above(Task::Shed, rows.schema(), Arc::clone(rows))
 }
 
-/// Why an operator would fail, or give wrong rows, inside a stage.
+/// Why an operator would fail, hang or give wrong rows, inside a stage.
 fn flaw(node: &Arc<dyn ExecutionPlan>) -> Result<Option<&'static str>> {
     let window_keys = (node.downcast_ref::<WindowAggExec>().map(WindowAggExec::partition_by_sort_keys))
         .or_else(|| {
             node.downcast_ref::<BoundedWindowAggExec>().map(BoundedWindowAggExec::partition_by_sort_keys)
         });
+    // A task leaves the other branches of a union no partitions.
+    let is_union_over = |is_touchy: fn(&dyn ExecutionPlan) -> bool| -> Result<bool> {
+        Ok(node.is::<UnionExec>() && node.exists(|below| Ok(is_touchy(&**below)))?)
+    };
     Ok(if node.is::<RepartitionExec>() {
         Some("every task would repartition its own share")
-    } else if node.is::<UnionExec>() && node.exists(|below| Ok(below.is::<SortExec>()))? {
+    } else if is_union_over(|below| below.is::<SortExec>())? {
         Some("a sort would panic in the tasks that have another branch of its union")
+    } else if is_union_over(|below| below.is::<PlaceholderRowExec>() || below.is::<EmptyExec>())? {
+        Some("the tasks of a union would differ in their metrics, and the scheduler would drop their reports")
     } else if window_keys.is_some_and(|keys| keys.is_err()) {
         Some("a window would not know the order of its rows")
     } else {
