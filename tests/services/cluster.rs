@@ -270,6 +270,9 @@ fn queries_and_transformations_give_what_they_give_on_one_machine() {
         assert_eq!((far.status, &far.stdout), (Some(0), &near.stdout), "{sql}\n{}", far.stderr);
         assert!(others.contains(sql) || far.stderr.contains("job submitted"), "{sql}\n{}", far.stderr);
     }
+    let hangs_the_scheduler =
+        there.call(&["query", "SELECT sum(k) FROM (SELECT 1 k UNION ALL SELECT k FROM s)"]);
+    assert_has(&hangs_the_scheduler.stderr, &["a query stays here"]);
     for sql in [
         "SELECT sum(big) FROM s",
         "SELECT max(big * (k % 2 * 999999)) FROM s",
