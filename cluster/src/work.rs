@@ -1,14 +1,7 @@
 //! The operator that does the engine's work. Ballista would run a leaf of ours whole in every task, so it
 //! stands above a table in memory that lists the units, which Ballista does share out.
 
-use std::{
-    fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Instant,
-};
+use std::{fmt, sync::Arc, time::Instant};
 
 use datafusion::{
     arrow::{
@@ -26,6 +19,7 @@ use datafusion::{
         stream::RecordBatchStreamAdapter,
     },
 };
+use engine::CancelOnDrop;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::faults::carry;
@@ -95,15 +89,9 @@ impl WorkExec {
 
 /// The work has a thread of its own, and is cancelled when this future is dropped.
 async fn perform(number: usize, unit: Vec<u8>) -> Result<RecordBatch> {
-    struct Cancel(Arc<AtomicBool>);
-    impl Drop for Cancel {
-        fn drop(&mut self) {
-            self.0.store(true, Ordering::Relaxed);
-        }
-    }
     tracing::info!(unit = number, "unit begun");
     let (cancel, began, (answer, answered)) =
-        (Cancel(Arc::default()), Instant::now(), tokio::sync::oneshot::channel());
+        (CancelOnDrop::default(), Instant::now(), tokio::sync::oneshot::channel());
     let flag = Arc::clone(&cancel.0);
     std::thread::Builder::new()
         .stack_size(STACK)

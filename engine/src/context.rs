@@ -1,6 +1,9 @@
 //! What the caller brings to every operation.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use datafusion::arrow::array::RecordBatch;
 
@@ -31,6 +34,16 @@ impl<'a> Context<'a> {
     /// The project's cluster, if it has one.
     pub(crate) fn spread(self) -> Option<Spread<'a>> {
         Some(Spread::new(self.host.cluster()?, self.model.cluster.as_ref()?))
+    }
+}
+
+/// Sets a flag for [`Context::cancel`] when it is dropped, as it is with a future that holds it.
+#[derive(Default)]
+pub struct CancelOnDrop(pub Arc<AtomicBool>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
     }
 }
 

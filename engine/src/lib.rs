@@ -48,7 +48,7 @@ mod validate;
 mod value;
 mod variables;
 
-pub use context::{Actor, Context, Host};
+pub use context::{Actor, CancelOnDrop, Context, Host};
 pub use datafusion::{arrow, parquet};
 pub use dtp::DeletePrevious;
 pub use engine::Engine;
@@ -64,7 +64,7 @@ pub use operations::{AsOf, LoadMode, Outlook, Pending, Pushed, Sheet, Simulation
 pub use problem::{Problem, Unknown};
 pub use progress::Progress;
 pub use query::{RequestInfo, Rows};
-pub use report::{Changes, Failure, Report, counted};
+pub use report::{Changes, Failure, Report, counted, mebibytes};
 pub use spread::Cluster;
 pub use storage::{Grain, sync_path};
 pub use table::{Kind, Table};

@@ -11,8 +11,8 @@ use std::{
 
 use chains::{Outcome, Problem, StepContext, StepError, Variables};
 use engine::{
-    Actor, Cluster, Context, Engine, Host, Model, Progress, Report, Template, arrow::array::RecordBatch,
-    definition::Definitions, destination::Destination, source::Source,
+    Actor, CancelOnDrop, Cluster, Context, Engine, Host, Model, Progress, Report, Template,
+    arrow::array::RecordBatch, definition::Definitions, destination::Destination, source::Source,
 };
 use indexmap::IndexMap;
 use parking_lot::Mutex;
@@ -219,14 +219,8 @@ impl Warehouse {
         actor: Actor,
         operation: impl FnOnce(&Engine, Context<'_>) -> engine::Result<T> + Send + 'static,
     ) -> Result<T, StepError> {
-        struct Cancel(Arc<AtomicBool>);
-        impl Drop for Cancel {
-            fn drop(&mut self) {
-                self.0.store(true, Ordering::Relaxed);
-            }
-        }
         let (warehouse, variables, cancel) =
-            (Arc::clone(self), Arc::clone(&step.variables), Cancel(Arc::default()));
+            (Arc::clone(self), Arc::clone(&step.variables), CancelOnDrop::default());
         let flag = Arc::clone(&cancel.0);
         let mut work =
             tokio::task::spawn_blocking(move || warehouse.operate(&actor, &variables, &flag, operation));

@@ -88,8 +88,7 @@ fn backlogs(host: &Host) -> Result<Vec<Backlog>> {
 }
 
 fn backlog_line(Backlog { connection, slot, held_bytes, unread_bytes, error }: &Backlog) -> String {
-    let size =
-        |bytes: &Option<u64>| format!("{:.1} MiB", bytes.unwrap_or_default() as f64 / f64::from(1 << 20));
+    let size = |bytes: &Option<u64>| engine::mebibytes(bytes.unwrap_or_default());
     match error {
         Some(error) => format!("replication slot {slot} of {connection}: {error}"),
         None => format!(

@@ -15,7 +15,7 @@ use crate::{
     ids::{CommitId, RequestId, SetId},
     ledger::{Ledger, Place, Receipt, Request},
     model::Dtp,
-    report::{Report, counted},
+    report::{Report, counted, mebibytes},
     snapshot::Object,
     store::base::fold_into_base,
     table::Kind,
@@ -52,9 +52,7 @@ impl Engine {
 
             match self.folder.sweep(&self.catalog.read()?.file_names()?)? {
                 Some(0) => {}
-                Some(bytes) => {
-                    report.note(format!("removed {:.1} MiB of files", bytes as f64 / f64::from(1 << 20)))
-                }
+                Some(bytes) => report.note(format!("removed {} of files", mebibytes(bytes))),
                 None => report.note("a query or a backup is reading, so the freed files go the next time"),
             }
             self.catalog.shrink()?;

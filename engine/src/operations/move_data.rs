@@ -6,7 +6,7 @@ use crate::{
     context::{Actor, Context},
     engine::Engine,
     error::{Error, Result},
-    report::{Report, counted},
+    report::{Report, counted, mebibytes},
     storage::{Shelf, Whereabouts, check_vacant, fill, resolve, vacate},
 };
 
@@ -29,17 +29,14 @@ impl Engine {
             }
         }
         let (to, files) = (resolve(home, wanted.as_ref()), self.catalog.read()?.files(&from)?);
-        let mebibytes = files.iter().map(|file| file.bytes()).sum::<u64>() as f64 / f64::from(1 << 20);
+        let size = mebibytes(files.iter().map(|file| file.bytes()).sum());
         let is_there = record.are_as(wanted.as_ref()) && self.folder.check_own(&record, &to).is_ok();
 
         let mut report = Report::default();
         report.note(match is_there {
             true => format!("the data is in {to}"),
             false if *from == to => format!("this project now owns {to}"),
-            false => format!(
-                "moved {} ({mebibytes:.1} MiB) from {from} to {to}",
-                counted(files.len() as u64, "file")
-            ),
+            false => format!("moved {} ({size}) from {from} to {to}", counted(files.len() as u64, "file")),
         });
         if context.actor == &Actor::Rehearsal {
             return check_vacant(home, &to, &files, taken_over.is_some()).map(|_| report);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Action, Input, Job, Role, Scope,
     outcome::Outcome,
-    ranges::{Bounds, KeyRange, cut, sample_keys},
+    ranges::{Bounds, KeyRange, cut, cut_at_files, sample_keys},
 };
 use crate::{
     error::Result,
@@ -116,12 +116,8 @@ impl Job<'_> {
         }
 
         let (size, largest) = (rows.div_ceil(count), lengths().max().unwrap_or(0));
-        let start = |input: &&Input| Some((input.bounds.as_ref()?.lowest.clone(), input.segment.len()));
-        let ranges = cut(inputs.iter().filter_map(start).collect(), size);
-        let load = |range: &KeyRange| -> u64 {
-            inputs.iter().filter(|input| range.meets(input)).map(|input| input.segment.len()).sum()
-        };
-        if ranges.iter().all(|range| load(range) <= (size * 3 / 2 + 4 * largest).min(rows * 3 / 4)) {
+        let ranges = cut_at_files(inputs, size);
+        if ranges.iter().all(|range| range.load(inputs) <= (size * 3 / 2 + 4 * largest).min(rows * 3 / 4)) {
             return Ok(ranges);
         }
 

@@ -63,6 +63,11 @@ impl KeyRange {
             })
     }
 
+    /// The rows of those of `inputs` that it meets.
+    pub fn load(&self, inputs: &[&Input]) -> u64 {
+        inputs.iter().filter(|input| self.meets(input)).map(|input| input.segment.len()).sum()
+    }
+
     /// The ends of the range that cut into an input's bounds.
     fn cuts(&self, input: &Input) -> (Option<&Key>, Option<&Key>) {
         let bounds = input.bounds.as_ref();
@@ -151,21 +156,15 @@ impl Job<'_> {
         let row_bytes = leaders.iter().map(|input| input.segment.row_bytes()).max().unwrap_or(0);
         let row_bytes = row_bytes.max(self.form.columns.len() * size_of::<u128>());
         let size = self.writer.grain().file_rows.min(self.writer.memory.unit() / 2 / row_bytes).max(1) as u64;
-        let load = |range: &KeyRange| -> u64 {
-            leaders.iter().filter(|input| range.meets(input)).map(|input| input.segment.len()).sum()
-        };
         let whole = cut(Vec::new(), size);
-        if whole.iter().all(|range| load(range) <= 2 * size) {
+        if whole.iter().all(|range| range.load(&leaders) <= 2 * size) {
             return Ok(whole);
         }
 
         // Files that are roughly in key order give the ranges themselves.
-        let starts = leaders
-            .iter()
-            .filter_map(|input| Some((input.bounds.as_ref()?.lowest.clone(), input.segment.len())));
-        let ranges = cut(starts.collect(), size);
+        let ranges = cut_at_files(&leaders, size);
         let largest = leaders.iter().map(|input| input.segment.len()).max().unwrap_or(0);
-        if ranges.iter().all(|range| load(range) <= 6 * largest.min(2 * size).max(size)) {
+        if ranges.iter().all(|range| range.load(&leaders) <= 6 * largest.min(2 * size).max(size)) {
             return Ok(ranges);
         }
 
@@ -176,6 +175,12 @@ impl Job<'_> {
         };
         Ok(cut(parallel::map(&leaders, true, sample)?.concat(), size))
     }
+}
+
+/// Ranges of about `size` rows that start where an input's keys do.
+pub fn cut_at_files(inputs: &[&Input], size: u64) -> Vec<KeyRange> {
+    let start = |input: &&Input| Some((input.bounds.as_ref()?.lowest.clone(), input.segment.len()));
+    cut(inputs.iter().filter_map(start).collect(), size)
 }
 
 /// Starts a new range at a key once those before it weigh `size`.

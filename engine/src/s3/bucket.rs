@@ -114,13 +114,6 @@ impl Bucket {
         self.start(request)?.wait()
     }
 
-    /// The objects right inside a folder.
-    pub fn list(&self, folder: &str) -> io::Result<Vec<Object>> {
-        let folder = path(folder)?;
-        let listed = self.call(|client| async move { client.list_with_delimiter(Some(&folder)).await })?;
-        Ok(listed.objects.into_iter().map(Object::from).collect())
-    }
-
     /// For each key its object, if it has one.
     pub fn find(&self, keys: impl IntoIterator<Item = impl AsRef<str>>) -> io::Result<Vec<Option<Object>>> {
         let paths = paths(keys)?;

@@ -142,7 +142,8 @@ impl Shelf {
                 .map_ok(|entry| entry.file_name().to_string_lossy().into_owned())
                 .collect(),
             Self::Bucket(address, service) => {
-                let objects = Bucket::open(&address.bucket, service)?.list(&address.key)?;
+                let objects =
+                    Bucket::open(&address.bucket, service)?.list_level(&address.join("").key)?.objects;
                 Ok(objects
                     .iter()
                     .filter_map(|object| Some(object.key.rsplit('/').next()?.to_owned()))
